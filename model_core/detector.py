@@ -1,0 +1,114 @@
+"""Building boxes from YOLO11, on tiles that hang on the global pixel grid."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from itertools import product
+from math import floor
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torchvision.ops import nms
+
+from model_core.device import device_of, fastest_precision
+from model_core.frame import PAPER, Frame
+
+# Ultralytics reads these when it is imported. Without them it probes the network, installs
+# packages and writes settings in the home folder.
+_settings_folder = tempfile.TemporaryDirectory(prefix="mapstrata-yolo-")
+os.environ.update(
+    YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder.name
+)
+from ultralytics.nn.tasks import DetectionModel  # noqa: E402
+from ultralytics.utils.tal import dist2bbox, make_anchors  # noqa: E402
+
+TILE_PX = 256
+CONTEXT_PX = 32
+# Tiles start half a tile off the origin, so that a chunk and its halo need one more row and
+# column of tiles, not two.
+_PHASE_PX = TILE_PX // 2
+_BATCH_TILES = {"cpu": 2, "cuda": 64}
+_NMS_IOU = 0.4
+MIN_SCORE = 0.08
+
+# YOLO11n, with its heads moved from strides 8, 16, 32 to 4, 8, 16: houses stand 8 px apart.
+# Dropping the last stage also drops attention, so a result depends on nearby pixels alone.
+_YOLO11_P2: dict[str, Any] = {
+    "nc": 1,
+    "reg_max": 8,
+    "scale": "n",
+    "scales": {"n": [0.5, 0.25, 1024]},
+    "backbone": [
+        [-1, 1, "Conv", [64, 3, 2]],
+        [-1, 1, "Conv", [128, 3, 2]],
+        [-1, 2, "C3k2", [128, False, 0.5]],
+        [-1, 1, "Conv", [256, 3, 2]],
+        [-1, 4, "C3k2", [320, False, 0.5]],
+        [-1, 1, "Conv", [640, 3, 2]],
+        [-1, 4, "C3k2", [640, True]],
+        [-1, 1, "SPPF", [512, 5]],
+    ],
+    "head": [
+        [-1, 1, "nn.Upsample", [None, 2, "nearest"]],
+        [[-1, 4], 1, "Concat", [1]],
+        [-1, 2, "C3k2", [256, False]],
+        [-1, 1, "nn.Upsample", [None, 2, "nearest"]],
+        [[-1, 2], 1, "Concat", [1]],
+        [-1, 2, "C3k2", [128, False]],
+        [[13, 10, 7], 1, "Detect", ["nc"]],
+    ],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    boxes: NDArray[np.float64]  # x0, y0, x1, y1
+    scores: NDArray[np.float64]
+
+
+def new_detector() -> DetectionModel:
+    network = DetectionModel(_YOLO11_P2, verbose=False)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def as_input(images: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
+    """RGB images `(n, h, w, 3)` as ink density, so that a convolution's zero padding is blank paper."""
+    return 1 - torch.from_numpy(images).to(device).permute(0, 3, 1, 2) / PAPER
+
+
+def detect(network: DetectionModel, frame: Frame, bounds: tuple[float, float, float, float]) -> Detections:
+    """Buildings on every tile that meets `bounds`, best first. Both are in the frame's pixels."""
+    zoom, device = frame.symbol_zoom, device_of(network)
+    x0, y0, x1, y1 = (floor((edge * zoom + _PHASE_PX) / TILE_PX) for edge in bounds)
+    corners = np.array(list(product(range(x0, x1 + 1), range(y0, y1 + 1)))) * TILE_PX - _PHASE_PX - CONTEXT_PX
+    found = [torch.zeros((0, 5), dtype=torch.float64)]
+    for start in range(0, len(corners), _BATCH_TILES[device.type]):
+        batch = corners[start : start + _BATCH_TILES[device.type]]
+        tiles = np.stack([frame.sample(x, y, TILE_PX + 2 * CONTEXT_PX, zoom) for x, y in batch.tolist()])
+        if tiles.min() == tiles.max():
+            continue
+        with torch.inference_mode(), fastest_precision(device):
+            raw = network(as_input(tiles, device))[1]
+        for index, corner in enumerate(batch):
+            rows = _tile_boxes(network, raw, index).double().cpu()
+            rows[:, :4] += torch.from_numpy(np.tile(corner, 2))
+            found.append(rows)
+    rows = torch.cat(found)
+    kept = rows[nms(rows[:, :4], rows[:, 4], _NMS_IOU)].numpy()
+    return Detections(kept[:, :4] / zoom, kept[:, 4])
+
+
+def _tile_boxes(network: DetectionModel, raw: dict[str, Any], index: int) -> torch.Tensor:
+    """Decode in fp32: the head's own decoding, in bf16, rounds boxes to whole pixels or worse."""
+    anchors, strides = make_anchors([level[:1, :1].float() for level in raw["feats"]], network.stride, 0.5)
+    scores = raw["scores"][index, 0].float().sigmoid()
+    centres = anchors * strides
+    own = ((centres >= CONTEXT_PX) & (centres < CONTEXT_PX + TILE_PX)).all(dim=1)
+    hit = own & (scores >= MIN_SCORE)
+    bins = raw["boxes"][index][:, hit].T.float().unflatten(1, (4, -1)).softmax(dim=2)
+    sides = bins @ torch.arange(bins.shape[2], dtype=torch.float32, device=bins.device)
+    boxes = dist2bbox(sides, anchors[hit], xywh=False) * strides[hit]
+    return torch.cat([boxes, scores[hit, None]], dim=1)

@@ -1,0 +1,96 @@
+"""A building's mask in one edition, and ways to compare and look up masks and boxes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Generic, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Item = TypeVar("Item")
+_OUTSIDE = -8.0
+_BUCKET_PX = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """Logits with their top left at `x, y`, in model pixels. The outermost ring is never building."""
+
+    x: int
+    y: int
+    logits: NDArray[np.float32]
+
+    @classmethod
+    def largest_in(cls, logits: NDArray[np.float32], x: int, y: int) -> "Footprint | None":
+        """The largest connected part of a window's mask."""
+        count, parts, stats, _ = cv2.connectedComponentsWithStats((logits > 0).astype(np.uint8), connectivity=4)
+        if count == 1:
+            return None
+        best = 1 + int(stats[1:, cv2.CC_STAT_AREA].argmax())
+        left, top, width, height = stats[best, :4].tolist()
+        own = np.full(np.add(logits.shape, 2), _OUTSIDE, np.float32)
+        own[1:-1, 1:-1] = np.where(parts == best, logits, -np.abs(logits) - 1e-3)
+        return cls(x + left - 1, y + top - 1, own[top : top + height + 2, left : left + width + 2].copy())
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_]:
+        return self.logits > 0
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @cached_property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.x + 1, self.y + 1, self.x + self.logits.shape[1] - 1, self.y + self.logits.shape[0] - 1
+
+    def within(self, x0: int, y0: int, x1: int, y1: int) -> NDArray[np.bool_]:
+        return self.mask[max(y0 - self.y, 0) : max(y1 - self.y, 0), max(x0 - self.x, 0) : max(x1 - self.x, 0)]
+
+    def shared_area(self, other: "Footprint") -> int:
+        common = (*np.maximum(self.box, other.box)[:2].tolist(), *np.minimum(self.box, other.box)[2:].tolist())
+        if common[0] >= common[2] or common[1] >= common[3]:
+            return 0
+        return int(np.count_nonzero(self.within(*common) & other.within(*common)))
+
+    def iou(self, other: "Footprint") -> float:
+        shared = self.shared_area(other)
+        return shared / (self.area + other.area - shared)
+
+    def __or__(self, other: "Footprint") -> "Footprint":
+        x, y = min(self.x, other.x), min(self.y, other.y)
+        right, bottom = np.maximum(self.box, other.box)[2:] + 1
+        logits = np.full((bottom - y, right - x), _OUTSIDE, np.float32)
+        for part in (self, other):
+            target = logits[part.y - y :, part.x - x :][: part.logits.shape[0], : part.logits.shape[1]]
+            np.maximum(target, part.logits, out=target)
+        return Footprint(x, y, logits)
+
+
+def box_iou(a: Box, b: Box) -> float:
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+
+
+class BoxIndex(Generic[Item]):
+    """Finds the items near a box in constant time, and can grow while it is used."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[tuple[int, int], list[Item]] = defaultdict(list)
+
+    def add(self, box: Box, item: Item) -> None:
+        for key in self._keys(box):
+            self._buckets[key].append(item)
+
+    def near(self, box: Box) -> list[Item]:
+        return list({id(item): item for key in self._keys(box) for item in self._buckets.get(key, ())}.values())
+
+    @staticmethod
+    def _keys(box: Box) -> Iterator[tuple[int, int]]:
+        x0, y0, x1, y1 = (int(edge // _BUCKET_PX) for edge in box)
+        return product(range(x0, x1 + 1), range(y0, y1 + 1))

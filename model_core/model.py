@@ -1,0 +1,76 @@
+"""A building model, loaded for inference: editions in, linked footprints out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from model_core.card import DETECTOR_FILE, TRACKER_FILE, ModelCard
+from model_core.detector import detect, new_detector
+from model_core.device import freeze
+from model_core.footprint import Box, box_iou
+from model_core.frame import Frame
+from model_core.linking import Linker
+from model_core.sam.network import TrackerNetwork
+from model_core.tensors import read_tensors
+from model_core.tracks import Detection, Track
+
+# In model pixels beyond the bounds asked for. Buildings there are tracked too, because they can
+# claim ground inside. `model_core.card.HALO_PX` covers both of these and what they look at.
+_TRACKED_PX = 32
+_DETECTED_PX = 96
+
+
+class BuildingModel:
+    def __init__(self, folder: Path, base_weights: Path, device: torch.device) -> None:
+        self.card = ModelCard.read(folder)
+        self.detector = new_detector()
+        self.detector.load_state_dict(read_tensors(folder / DETECTOR_FILE))
+        self.detector.fuse(verbose=False)
+        self.tracker = TrackerNetwork(base_weights, self.card.memory_layers)
+        self.tracker.load_state_dict(merge_lora(self.tracker.state_dict(), read_tensors(folder / TRACKER_FILE)))
+        freeze(self.detector, device)
+        freeze(self.tracker, device)
+
+    def find(self, frames: Sequence[Frame], bounds: Box) -> tuple[list[Track], float]:
+        """The buildings that meet `bounds`, given in the pixels of the frames, which are oldest first.
+
+        Each edition is searched at its own zoom, and all are tracked at the largest. That zoom is
+        returned: footprints are on the frames' grid enlarged by it.
+        """
+        zoom = max(frame.symbol_zoom for frame in frames)
+        detections = []
+        for frame in frames:
+            found = detect(self.detector, frame, _padded(bounds, 1, _DETECTED_PX / frame.symbol_zoom))
+            detections.append(
+                [
+                    Detection(tuple(box), score)
+                    for box, score in zip((found.boxes * zoom).tolist(), found.scores.tolist(), strict=True)
+                ]
+            )
+        tracks = Linker(self.tracker, frames, zoom).link(detections, _padded(bounds, zoom, _TRACKED_PX))
+        own = _padded(bounds, zoom, 0)
+        return [
+            track
+            for track in tracks
+            if track.confidence >= self.card.min_confidence
+            and any(box_iou(f.box, own) for f in track.footprints.values())
+        ], zoom
+
+
+def _padded(box: Box, zoom: float, pad: float) -> Box:
+    return tuple((np.array(box) * zoom + [-pad, -pad, pad, pad]).tolist())
+
+
+def merge_lora(base: dict[str, torch.Tensor], tuned: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """SAM2's weights with the tuned ones laid over them, and each LoRA pair added as B·A."""
+    merged = dict(base)
+    for name, tensor in tuned.items():
+        layer, is_lora, _ = name.partition(".lora_A")
+        if is_lora:
+            up = tuned[name.replace("lora_A", "lora_B")]
+            merged[f"{layer}.weight"] = base[f"{layer}.weight"] + up.float() @ tensor.float()
+        elif "lora_B" not in name:
+            merged[name] = tensor
+    return merged

@@ -1,0 +1,1 @@
+"""SAM2, adapted to track buildings in small windows."""

@@ -1,0 +1,96 @@
+"""The small windows in which buildings are tracked, and one batch's pass through the editions.
+
+Lengths are model pixels: those of a scan at the resolution that the model was trained for.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from model_core.device import device_of
+from model_core.frame import Frame
+from model_core.sam.network import LEAD_PX, SQUARE_PX, Features, Prediction, TrackerNetwork
+
+ENLARGEMENT = 2
+CELL_PX = SQUARE_PX // ENLARGEMENT
+WINDOW_CELLS = (3, 4, 6, 8, 12)
+_MARGIN_PX = 6  # Room for an extension, and for what alignment leaves.
+_RECENT_MEMORIES = 1
+
+
+@dataclass(frozen=True, order=True)
+class Window:
+    """A square of whole cells of the global grid."""
+
+    cells: int
+    row: int
+    column: int
+
+    @classmethod
+    def around(cls, box: NDArray[np.float64]) -> "Window":
+        """The smallest window that holds a box and its margin, or else the largest, centred on it."""
+        for cells in WINDOW_CELLS:
+            corner = np.floor((box[:2] + box[2:]) / 2 / CELL_PX - cells / 2 + 0.5)
+            room = np.r_[box[:2] - corner * CELL_PX, (corner + cells) * CELL_PX - box[2:]]
+            if room.min() >= _MARGIN_PX:
+                break
+        return cls(cells, int(corner[1]), int(corner[0]))
+
+    @property
+    def side(self) -> int:
+        return self.cells * CELL_PX
+
+    @property
+    def xy(self) -> tuple[int, int]:
+        return self.column * CELL_PX, self.row * CELL_PX
+
+    def fractions(self, box: NDArray[np.float64]) -> NDArray[np.float32]:
+        return np.clip((box - np.tile(self.xy, 2)) / self.side, 0, 1).astype(np.float32)
+
+
+def enlarged(frame: Frame, xy: Sequence[int], side: int, zoom: float) -> NDArray[np.uint8]:
+    """The encoder's input for a square; `zoom` takes the frame's pixels to model pixels."""
+    x, y = (ENLARGEMENT * edge - LEAD_PX for edge in xy)
+    return frame.sample(x, y, ENLARGEMENT * side + LEAD_PX, ENLARGEMENT * zoom)
+
+
+def encode_windows(network: TrackerNetwork, frame: Frame, windows: Sequence[Window], zoom: float) -> Features:
+    """Features of windows of one size. A cell that several of them hold is encoded once."""
+    cells = windows[0].cells
+    within = np.array(list(product(range(cells), repeat=2)))
+    wanted = np.array([(window.row, window.column) for window in windows])[:, None] + within
+    distinct, index = np.unique(wanted.reshape(-1, 2), axis=0, return_inverse=True)
+    images = np.stack([enlarged(frame, xy, CELL_PX, zoom) for xy in (distinct[:, ::-1] * CELL_PX).tolist()])
+    device = device_of(network)
+    layout = torch.from_numpy(index).to(device).view(-1, cells, cells)
+    return Features(
+        *(
+            maps[layout].permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+            for maps in network.encode(torch.from_numpy(images).to(device))
+        )
+    )
+
+
+def follow(network: TrackerNetwork, editions: Iterable[Features], boxes: Tensor) -> Iterator[Prediction]:
+    """Prompt the first edition with boxes, and carry the objects through the rest by memory.
+
+    The bank is first in, first out, except that the prompted edition stays in it. Masks are
+    logits in model pixels. Work is done only as results are asked for.
+    """
+    bank: list[Tensor] = []
+    last: tuple[Features, Prediction] | None = None
+    for features in editions:
+        if last is None:
+            seen = network.prompt(features, boxes)
+        else:
+            bank.append(network.remember(*last))
+            del bank[1:-_RECENT_MEMORIES]
+            seen = network.recall(features, bank)
+        last = features, seen
+        yield Prediction(interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0], seen.presence)

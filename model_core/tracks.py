@@ -1,0 +1,132 @@
+"""Which footprints are one building: the rules that reconcile the tracker with the detector.
+
+Editions are numbered oldest first. Lengths are model pixels.
+"""
+
+from dataclasses import dataclass, field
+from math import log
+from statistics import fmean
+
+from scipy.special import expit
+
+from model_core.footprint import Box, BoxIndex, Footprint, box_iou
+
+_MATCH_IOU = 0.35  # Between a detection's box and a footprint's.
+SAME_GROUND = 0.5  # Share of the smaller of two footprints in one edition.
+_SAME_SHAPE_IOU = 0.6  # Between footprints in different editions.
+JOINT_AREA_PX = 12  # Between two parts of a long building.
+_UNDETECTED_SCORE = 0.04
+
+
+@dataclass(eq=False)
+class Detection:
+    box: Box
+    score: float
+    explained: bool = False
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What the tracker made of one edition, before the detector has its say."""
+
+    footprint: Footprint | None
+    presence_logit: float
+
+
+@dataclass(eq=False)
+class Track:
+    """A building. `scores` has every edition that was looked at, `footprints` those that show it."""
+
+    footprints: dict[int, Footprint] = field(default_factory=dict)
+    scores: dict[int, float] = field(default_factory=dict)
+    detected: dict[int, float] = field(default_factory=dict)
+    partial: bool = False  # It ran over the edge of its window, so other tracks may be parts of it.
+
+    @property
+    def confidence(self) -> float:
+        """Halfway between the best and the mean evidence, so that one poor print does not sink it."""
+        evidence = [self.detected[edition] * self.scores[edition] for edition in self.footprints]
+        return (max(evidence) + fmean(evidence)) / 2
+
+
+class TrackBook:
+    """The tracks of one region. No two of them hold the same ground in the same edition."""
+
+    def __init__(self, detections: list[list[Detection]]) -> None:
+        self._tracks: dict[Track, None] = {}
+        self._claims = [BoxIndex[Track]() for _ in detections]
+        self._detections = [BoxIndex[Detection]() for _ in detections]
+        for index, found in zip(self._detections, detections, strict=True):
+            for detection in found:
+                index.add(detection.box, detection)
+
+    @property
+    def tracks(self) -> list[Track]:
+        return list(self._tracks)
+
+    def enter(self, seed: int, score: float, sightings: dict[int, Sighting], *, partial: bool) -> Track | None:
+        """Record a prompt of this score in edition `seed`. Returns its track, if it added ground."""
+        track = Track(partial=partial)
+        for edition, sighting in sightings.items():
+            self._weigh(track, edition, sighting, floor=score if edition == seed or partial else _UNDETECTED_SCORE)
+        if (own := track.footprints.get(seed)) is None:
+            return None
+        if rivals := self._rivals(track, seed):
+            parts = [rival for rival in rivals if partial or rival.partial]
+            if not parts:
+                return None
+            known = sum(part.footprints[seed].shared_area(own) for part in parts)
+            for part in [*parts[1:], track]:
+                self._join(parts[0], part)
+            return parts[0] if own.area - known > 2 * JOINT_AREA_PX else None
+        twin = None
+        for edition in list(track.footprints):
+            for rival in self._rivals(track, edition):
+                if seed not in rival.footprints and rival.footprints[edition].iou(own) > _SAME_SHAPE_IOU:
+                    twin = twin or rival  # The tracker lost it here, and the detector found it.
+                track.footprints.pop(edition, None)
+                track.scores[edition] = min(track.scores[edition], 1 - rival.scores[edition])
+        if twin:
+            track.footprints = {e: f for e, f in track.footprints.items() if e not in twin.footprints}
+        whole = twin or Track()
+        self._join(whole, track)
+        return whole
+
+    def _weigh(self, track: Track, edition: int, sighting: Sighting, floor: float) -> None:
+        """Add the tracker's and the detector's log odds, as those of two independent witnesses."""
+        footprint = sighting.footprint
+        detected = max([floor, *(match.score for match in self._matches(edition, footprint))])
+        odds = min(detected, 0.95) / (1 - min(detected, 0.95))
+        track.scores[edition] = float(expit(sighting.presence_logit + log(odds))) if footprint else 0.0
+        if footprint and track.scores[edition] > 0.5:
+            track.footprints[edition], track.detected[edition] = footprint, detected
+
+    def _matches(self, edition: int, footprint: Footprint | None) -> list[Detection]:
+        if footprint is None:
+            return []
+        return [d for d in self._detections[edition].near(footprint.box) if box_iou(d.box, footprint.box) > _MATCH_IOU]
+
+    def _rivals(self, track: Track, edition: int) -> list[Track]:
+        own, rivals = track.footprints[edition], []
+        for other in self._claims[edition].near(own.box):
+            if other in self._tracks:
+                theirs = other.footprints[edition]
+                enough = SAME_GROUND * min(own.area, theirs.area)
+                if own.shared_area(theirs) > (min(enough, JOINT_AREA_PX) if track.partial or other.partial else enough):
+                    rivals.append(other)
+        return rivals
+
+    def _join(self, whole: Track, part: Track) -> None:
+        self._tracks.pop(part, None)
+        self._tracks[whole] = None
+        whole.partial |= part.partial
+        for edition, score in part.scores.items():
+            whole.scores[edition] = max(score, whole.scores.get(edition, 0))
+        for edition, footprint in part.footprints.items():
+            whole.footprints[edition] = (
+                whole.footprints[edition] | footprint if edition in whole.footprints else footprint
+            )
+            whole.detected[edition] = max(part.detected[edition], whole.detected.get(edition, 0))
+            self._claims[edition].add(footprint.box, whole)
+            for match in self._matches(edition, footprint):
+                match.explained = True

@@ -1,0 +1,76 @@
+"""Train the detector on random crops, with Ultralytics' loss and optimiser."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.ndimage import find_objects
+from torchvision.ops import box_convert
+
+from model_core.detector import DetectionModel, as_input
+from model_core.device import device_of, fastest_precision
+from model_core.frame import PAPER
+from model_core.synthetic.series import Edition
+from model_core.training.loop import fit
+from model_core.training.supply import Supply
+
+# Crop side and crops a batch. The large crops show large buildings whole.
+_BATCHES = ((160, 8), (160, 8), (224, 4), (320, 2))
+
+
+def train_detector(
+    network: DetectionModel, supply: Supply, rng: Generator, *, steps: int, checkpoint: Callable[[], None]
+) -> None:
+    from ultralytics.optim.muon import MuSGD  # After model_core.detector has switched off its telemetry.
+    from ultralytics.utils.loss import v8DetectionLoss
+
+    network.train().args = SimpleNamespace(box=5.0, cls=1.5, dfl=1.0)
+    criterion, device = v8DetectionLoss(network), device_of(network)
+
+    def loss_of_next_batch() -> torch.Tensor:
+        side, count = _BATCHES[rng.integers(len(_BATCHES))]
+        images, boxes = zip(*(_crop(rng, supply()[0], side) for _ in range(count)), strict=True)
+        with fastest_precision(device):
+            raw = network(as_input(np.stack(images), device))
+        raw = {
+            "boxes": raw["boxes"].float(),
+            "scores": raw["scores"].float(),
+            "feats": [f.detach()[:1, :1].float() for f in raw["feats"]],
+        }
+        owners = torch.tensor([index for index, own in enumerate(boxes) for _ in own], dtype=torch.float32)
+        corners = torch.from_numpy(np.concatenate(boxes)) / side
+        truth = {"batch_idx": owners, "cls": torch.zeros_like(owners), "bboxes": box_convert(corners, "xyxy", "cxcywh")}
+        return torch.as_tensor(criterion(raw, truth)[0].sum() / count)
+
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    # Orthogonalised updates suit full matrices; depthwise filters, the output layer and gains get Adam.
+    matrices = [w for w in weights if w.ndim == 4 and min(w.shape[:2]) > 1]
+    others = [w for w in weights if w.ndim != 4 or min(w.shape[:2]) == 1]
+    optimisers = [
+        MuSGD(matrices, lr=0.012, momentum=0.95, nesterov=True, weight_decay=0.01, use_muon=True, muon=1.0, sgd=0.1),
+        torch.optim.AdamW(others, lr=4e-3, weight_decay=0, fused=True),
+    ]
+    fit(loss_of_next_batch, optimisers, steps=steps, checkpoint=checkpoint)
+
+
+def _crop(rng: Generator, edition: Edition, side: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """A crop at a slightly different scale, sometimes mirrored or cut by a sheet's edge."""
+    source = min(round(side * np.exp(rng.normal(0, 0.14))), *edition.labels.shape)
+    y, x = (rng.integers(extent - source + 1) for extent in edition.labels.shape)
+    image, labels = edition.image[y : y + source, x : x + source], edition.labels[y : y + source, x : x + source].copy()
+    if rng.random() < 0.3:
+        turns = rng.integers(4)
+        image, labels = np.rot90(image[::-1], turns), np.rot90(labels[::-1], turns)
+    image = cv2.convertScaleAbs(image, alpha=rng.uniform(0.8, 1.1), beta=rng.uniform(0, 20))
+    if rng.random() < 0.12:
+        beyond = np.rot90(np.indices(labels.shape)[0] < rng.integers(source // 2), rng.integers(4))
+        image[beyond], labels[beyond] = PAPER, 0
+    boxes = [(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in filter(None, find_objects(labels))]
+    visible = [box for box in boxes if min(box[2] - box[0], box[3] - box[1]) > 2]
+    image = cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC)
+    return image, np.array(visible, np.float32).reshape(-1, 4) * np.float32(side / source)

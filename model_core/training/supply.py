@@ -1,0 +1,47 @@
+"""An endless supply of labelled series from the synthetic generator."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from model_core.synthetic.footprints import Building, history, house, moved
+from model_core.synthetic.series import Edition, make_series
+
+Supply = Callable[[], list[Edition]]
+
+_SIDE_PX = 384
+# Training draws its seeds above this; tests, the demo and benchmarks stay below it.
+_FIRST_SEED = 2**32
+
+
+def synthetic_supply(rng: Generator, *, editions: int, reuse: int) -> Supply:
+    """Each call gives one of the latest series; a new one is drawn every `reuse` calls or so."""
+    latest = deque((_series(rng, editions) for _ in range(40)), maxlen=1500 // editions)
+
+    def draw() -> list[Edition]:
+        if rng.random() < 1 / reuse:
+            latest.append(_series(rng, editions))
+        return latest[rng.integers(len(latest))]
+
+    return draw
+
+
+def _series(rng: Generator, editions: int) -> list[Edition]:
+    landmarks: list[Building] = []
+    if rng.random() < 0.2:
+        angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, _SIDE_PX - 60, 2)
+        plot = history(rng, house(rng, np.exp(rng.uniform(np.log(50), np.log(450)))), editions)
+        landmarks = [Building(tuple(o and moved(o, angle, at) for o in building.outlines)) for building in plot]
+    return make_series(
+        int(rng.integers(_FIRST_SEED, 2**62)),
+        _SIDE_PX,
+        _SIDE_PX,
+        buildings=int(rng.choice([8, 20, 35, 70])),
+        editions=editions,
+        village=rng.choice([2, 8, 20]),
+        large_share=rng.choice([0.03, 0.1, 0.45]),
+        redraw_px=rng.choice([0.1, 0.3, 0.7, 1.1]) if editions > 1 else 0.2,
+        landmarks=tuple(landmarks),
+    )
