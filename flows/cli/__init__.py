@@ -1,0 +1,33 @@
+"""The `mapstrata` command. Each module is one command, and imports what is heavy only when it runs."""
+
+import sys
+
+import typer
+
+from flows.cli import demo, query, run, status, train_starter
+from flows.errors import WorkFailed
+from model_core.errors import BadInput
+
+app = typer.Typer(
+    help="Turn a series of scanned maps into a table of buildings with construction and demolition dates.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, run.run, status.status, query.query, train_starter.train_starter):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except BadInput as error:
+        _leave(f"Error: {error}", 2)
+    except WorkFailed as error:
+        _leave(f"Error: {error} Finished work is kept, and the same command retries the rest.", 1)
+
+
+def _leave(message: str, code: int) -> None:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(code)

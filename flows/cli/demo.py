@@ -1,0 +1,35 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_SIDE_PX = 1280
+_SHOWN = 8
+
+
+def demo(
+    out: Annotated[Path, typer.Argument(help="The run's folder; the scans go inside it.")] = Path("mapstrata-demo"),
+) -> None:
+    """Draw a synthetic series of four editions, run it, and ask it a question."""
+    from flows.local_run import run_locally
+    from flows.progress import say
+    from model_core.synthetic.series import make_series
+    from pipeline.errors import BadRunFolder
+    from pipeline.run.folder import RunFolder
+    from pipeline.run.settings import Settings
+    from pipeline.synthetic_archive import CRS, PIXEL_M, YEARS, SyntheticArchive
+    from pipeline.tables.export import as_text
+    from pipeline.tables.query import query
+
+    folder, scans = RunFolder(out), out / "scans"
+    if folder.description() and not scans.exists():
+        raise BadRunFolder(f"{out}: holds a run that is not the demo's. Give a new or empty folder.")
+    say("Drawing a synthetic series: 4 editions of 4 sheets, one sheet missing")
+    archive = SyntheticArchive(make_series(1, _SIDE_PX, _SIDE_PX, buildings=180, max_shift_px=5, family="engraved"))
+    if not folder.description():
+        folder.describe(crs=CRS, resolution_m=PIXEL_M, sheets=[])
+    summary = run_locally(archive.write(scans, across=2, missing=[(YEARS[1], "B2")]), out, Settings(chunk=512))
+    found = query(out, built_between=(YEARS[1], YEARS[2]))
+    print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")
+    print(f"{as_text(found.head(_SHOWN), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}")

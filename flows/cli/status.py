@@ -1,0 +1,22 @@
+import json
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import RunArgument
+from pipeline.run.folder import RunFolder
+
+
+def status(out: RunArgument, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show what is done, failed and left. Exits with 1 unless the run is complete."""
+    state = RunFolder(out).status()
+    if as_json:
+        print(json.dumps(state))
+    else:
+        print(f"{'stage':<8}{'done':>8}{'failed':>8}{'left':>8}")
+        for stage, counts in state["stages"].items():
+            print(f"{stage:<8}{counts['done']:>8}{counts['failed']:>8}{counts['left']:>8}")
+        for error in state["errors"]:
+            print(f"{error['stage']}, {error['unit']}: {error['error']}")
+        print("Complete." if state["complete"] else "Not complete. If no run is at work, repeat its command to go on.")
+    raise typer.Exit(0 if state["complete"] else 1)

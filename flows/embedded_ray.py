@@ -1,0 +1,56 @@
+"""A Ray of our own, on loopback, that contacts nobody and ends with the command."""
+
+import contextlib
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_OBJECT_STORE_BYTES = 128 * 2**20  # Pixels go through the cube, never through Ray.
+
+_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this is what keeps Ray on loopback.
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_local_fs_capacity_threshold": "1",  # Nothing spills, so a nearly full /tmp is no concern.
+    "RAY_worker_niceness": "0",  # At Ray's default of 15, any other busy program starves the run.
+    "PYTHONSAFEPATH": "1",
+}
+
+
+@contextlib.contextmanager
+def embedded_ray() -> Iterator[None]:
+    """Enter this before `ray` is imported, which reads its environment once."""
+    os.environ.update(_ENVIRONMENT)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    import ray
+
+    user_home = str(Path.home())
+    # Under /tmp, because Ray's socket paths must be short.
+    with tempfile.TemporaryDirectory(prefix="mapstrata-", dir="/tmp", ignore_cleanup_errors=True) as home:
+        # A head node asks cloud metadata addresses where it is, even with usage statistics off,
+        # unless its home folder has this file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            os.environ["HOME"] = home
+            try:
+                # Workers import from the driver's working folder, where a user may keep a pipeline.py.
+                with contextlib.chdir(home):
+                    ray.init(
+                        address="local",
+                        include_dashboard=False,
+                        log_to_driver=False,
+                        logging_level=logging.CRITICAL,
+                        object_store_memory=_OBJECT_STORE_BYTES,
+                        _temp_dir=home,
+                    )
+            finally:
+                os.environ["HOME"] = user_home
+            yield
+        finally:
+            ray.shutdown(wait_for_processes=True)

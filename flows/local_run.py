@@ -1,0 +1,63 @@
+"""A whole run on this machine: check, plan, start Ray and Prefect if work is left, and sum up."""
+
+import json
+from pathlib import Path
+
+from flows.embedded_prefect import embedded_prefect
+from flows.embedded_ray import embedded_ray
+from flows.progress import say
+from model_core.sam.base_weights import fetch_base_weights
+from pipeline.align.shift import Shift
+from pipeline.run.job import check_job, claimed
+from pipeline.run.plan import Plan
+from pipeline.run.settings import Settings
+from pipeline.segment.chunk import load_model
+
+
+def run_locally(catalogue: Path, out: Path, settings: Settings) -> str:
+    """Returns the summary. Call it once in a process: Ray and Prefect read their settings on import."""
+    job = check_job(catalogue, out, settings)
+    plan = Plan(job)
+    plan.check_scans()
+    if chunks_left := sum(not unit.record.exists() for unit in plan.segment_units):
+        fetch_base_weights()
+    with claimed(job):
+        plan.prepare()
+        status = job.folder.status()
+        if status["complete"]:
+            say("Nothing to do: every stage is finished.")
+        else:
+            say(
+                f"{len(plan.used_sheets)} sheets, {len(plan.segment_units)} chunks at {job.grid.resolution_m:.3g} m. Starting Ray and Prefect"
+            )
+            _work(
+                plan,
+                chunks_left,
+                most_units=max(stage["left"] + stage["failed"] for stage in status["stages"].values()),
+            )
+        return _summary(plan, out)
+
+
+def _work(plan: Plan, chunks_left: int, most_units: int) -> None:
+    settings = plan.job.settings
+    with embedded_ray():
+        from flows.pool import start_pools
+
+        readers, models = start_pools(settings.workers, most_units)
+        models.warm(load_model, settings.model, chunks_left)  # It loads while Prefect starts.
+        with embedded_prefect():
+            from flows.date_archive import Stages, date_archive
+
+            date_archive(Stages(plan, readers, models))
+
+
+def _summary(plan: Plan, out: Path) -> str:
+    counts, years = json.loads(plan.tables_record.read_bytes()), sorted({sheet.year for sheet in plan.used_sheets})
+    span = f"{len(years)} editions, {years[0]} to {years[-1]}" if len(years) > 1 else f"the edition of {years[0]}"
+    lines = [f"{counts['buildings']:,} buildings in {span}; {counts['demolished']:,} demolished."]
+    if unmatched := [s.file_name for s in plan.used_sheets if Shift.read(plan.shift_record(s)).outcome == "unmatched"]:
+        names = ", ".join(unmatched[:3]) + (f" and {len(unmatched) - 3} more" if len(unmatched) > 3 else "")
+        lines.append(f"Could not be aligned: {names}. Dates that rest on these are flagged `unaligned`.")
+    return "\n".join(
+        [*lines, f"Tables: {out / 'buildings'} and {out / 'observations'}", f"Report: {out / 'report.html'}"]
+    )

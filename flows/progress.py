@@ -1,0 +1,21 @@
+"""Progress with time left, on stderr."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+_FORMAT = "{desc:<8}{bar:24} {n_fmt}/{total_fmt} {unit}, {elapsed} so far, {remaining} left"
+_UNITS = {"align": "sheets", "ingest": "blocks", "segment": "chunks"}
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress_bar(stage: str, done: int, total: int) -> Any:
+    # A log file gets a line now and then, not ten a second.
+    interval = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(
+        desc=stage, unit=_UNITS[stage], initial=done, total=total, bar_format=_FORMAT, mininterval=interval, smoothing=0
+    )

@@ -1,0 +1,1 @@
+"""The shift that puts each sheet into the common frame."""

@@ -1,0 +1,112 @@
+"""The one pixel grid of a run. It hangs on the origin of its CRS, so a pixel's address never changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from math import ceil, floor
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import Transformer
+from shapely.geometry.base import BaseGeometry
+
+from pipeline.errors import BadSettings
+
+LON_LAT = "EPSG:4326"
+LonLatBox = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, order=True)
+class Region:
+    """Pixels `left <= column < right` and `top <= row < bottom`. Rows grow southwards."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def edges(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.right, self.bottom
+
+    def __bool__(self) -> bool:
+        return min(self.shape) > 0
+
+    def __and__(self, other: "Region") -> "Region":
+        return Region(*map(max, self.edges[:2], other.edges[:2]), *map(min, self.edges[2:], other.edges[2:]))
+
+    def __or__(self, other: "Region") -> "Region":
+        return Region(*map(min, self.edges[:2], other.edges[:2]), *map(max, self.edges[2:], other.edges[2:]))
+
+    def padded(self, px: int) -> "Region":
+        return Region(self.left - px, self.top - px, self.right + px, self.bottom + px)
+
+    def snapped(self, size: int) -> "Region":
+        """Grown to whole cells."""
+        return Region(*(e // size * size for e in self.edges[:2]), *(-(-e // size) * size for e in self.edges[2:]))
+
+    def cells(self, size: int) -> Iterator["Region"]:
+        """The squares of the global grid of this size that hold any of these pixels."""
+        whole = self.snapped(size)
+        for top, left in product(range(whole.top, whole.bottom, size), range(whole.left, whole.right, size)):
+            yield Region(left, top, left + size, top + size)
+
+    def within(self, outer: "Region") -> tuple[slice, slice]:
+        """Where these pixels lie in an array of `outer`."""
+        return slice(self.top - outer.top, self.bottom - outer.top), slice(
+            self.left - outer.left, self.right - outer.left
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    crs: str
+    resolution_m: float
+
+    def to_metres(self, pixels_xy: NDArray[Any]) -> NDArray[np.float64]:
+        return np.asarray(pixels_xy * np.array([self.resolution_m, -self.resolution_m]))
+
+    def to_pixels(self, metres_xy: NDArray[Any]) -> NDArray[np.float64]:
+        return np.asarray(metres_xy / np.array([self.resolution_m, -self.resolution_m]))
+
+    def region_of(self, shape: BaseGeometry) -> Region:
+        west, south, east, north = np.array(shape.bounds) / self.resolution_m
+        return Region(floor(west), floor(-north), ceil(east), ceil(-south))
+
+    def outline_of(self, region: Region) -> shapely.Polygon:
+        return shapely.box(*(np.array([region.left, -region.bottom, region.right, -region.top]) * self.resolution_m))
+
+
+@cache
+def transformer(source_crs: str, target_crs: str) -> Transformer:
+    return Transformer.from_crs(source_crs, target_crs, always_xy=True)
+
+
+def reprojected(shape: BaseGeometry, source_crs: str, target_crs: str) -> BaseGeometry:
+    """With points added along the edges, which bend."""
+    dense = shapely.segmentize(shape, shape.length / 64) if shape.length else shape
+    return shapely.transform(dense, transformer(source_crs, target_crs).transform, interleaved=False)
+
+
+def checked_box(box: LonLatBox) -> LonLatBox:
+    west, south, east, north = box
+    if not (-180 <= west <= east <= 180 and -90 <= south <= north <= 90):
+        raise BadSettings(
+            f"{' '.join(f'{edge:.10g}' for edge in dict.fromkeys(box))}: not longitude and latitude. "
+            "Give WGS 84 degrees, longitude first, and a box as west south east north."
+        )
+    return box
+
+
+def box_on_ground(box: LonLatBox, mapped_bounds: NDArray[np.float64], crs: str) -> BaseGeometry:
+    """A box or point in `crs`, cut to the mapped ground's surroundings: a projection holds only so much."""
+    around = reprojected(shapely.box(*mapped_bounds), crs, LON_LAT).buffer(0.01)
+    corners = shapely.MultiPoint([box[:2], box[2:]])
+    return reprojected((corners.envelope if corners.envelope.area else corners.convex_hull) & around, LON_LAT, crs)

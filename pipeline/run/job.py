@@ -1,0 +1,131 @@
+"""Check a run's inputs, and claim its folder. Nothing is written until every check has passed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from filelock import FileLock, Timeout
+from pyproj import CRS
+from shapely.geometry.base import BaseGeometry
+
+from model_core.card import ModelCard, model_digest
+from pipeline.catalogue.default_grid import default_grid
+from pipeline.catalogue.sheet import Sheet, read_catalogue
+from pipeline.errors import BadRunFolder, BadSettings
+from pipeline.grid import LON_LAT, Grid, box_on_ground
+from pipeline.run.folder import RunFolder
+from pipeline.run.settings import Settings
+
+MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    catalogue: Path
+    folder: RunFolder
+    settings: Settings
+    sheets: list[Sheet]
+    grid: Grid
+    card: ModelCard
+
+    @cached_property
+    def footprints(self) -> list[BaseGeometry]:
+        return [sheet.footprint(self.grid.crs) for sheet in self.sheets]
+
+    @cached_property
+    def area(self) -> BaseGeometry | None:
+        """The ground that `--bbox` asks for, in the grid's CRS."""
+        if self.settings.bbox is None:
+            return None
+        return box_on_ground(self.settings.bbox, shapely.total_bounds(self.footprints), self.grid.crs)
+
+    @cached_property
+    def model_digest(self) -> str:
+        return model_digest(self.settings.model)
+
+
+def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
+    folder = RunFolder(out.absolute())
+    stored = folder.description()
+    sheets = read_catalogue(catalogue)
+    grid = _frozen_grid(folder, stored, settings) if stored else default_grid(sheets, settings.crs, settings.resolution)
+    settings = settings.model_copy(update={"model": settings.model.absolute()})
+    job = Job(catalogue, folder, settings, sheets, grid, ModelCard.read(settings.model))
+    if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
+        raise BadRunFolder(f"{out}: holds the run of another archive, with none of these sheets. Choose another --out.")
+    if (pixels := shapely.area(job.footprints).sum() / grid.resolution_m**2) > MAX_PIXELS or not np.isfinite(pixels):
+        raise BadSettings(
+            f"{catalogue}: at {grid.resolution_m:g} m its sheets make {pixels:.1e} pixels, and the limit is "
+            f"{MAX_PIXELS:.0e}. Check their CRS, or give a coarser --resolution."
+        )
+    if job.area is not None and not shapely.area(shapely.intersection(job.footprints, job.area)).any():
+        covered = " ".join(f"{e:.4f}" for e in shapely.total_bounds([sheet.footprint(LON_LAT) for sheet in sheets]))
+        raise BadSettings(f"--bbox: the box lies outside every sheet of {catalogue}. Give a box within {covered}.")
+    return job
+
+
+def _frozen_grid(folder: RunFolder, stored: dict[str, Any], settings: Settings) -> Grid:
+    grid = Grid(stored["crs"], stored["resolution_m"])
+    if CRS(settings.crs or grid.crs) != CRS(grid.crs) or settings.resolution not in (None, grid.resolution_m):
+        raise BadRunFolder(
+            f"{folder.path}: its grid is fixed at {CRS(grid.crs).name}, {grid.resolution_m:g} m. "
+            "Leave out --crs and --resolution, or choose another --out."
+        )
+    return grid
+
+
+def _shares_a_sheet(job: Job, stored: dict[str, Any]) -> bool:
+    """Whether some file has the name and the place of one that the folder was made from."""
+    before: dict[str, list[BaseGeometry]] = {}
+    for entry in stored["sheets"]:
+        before.setdefault(entry["file"], []).append(shapely.box(*entry["bounds"]))
+    return any(
+        shapely.intersects(footprint, before.get(sheet.file_name, [None])).any()
+        for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
+    )
+
+
+def listed_sheets(job: Job) -> list[dict[str, Any]]:
+    """The catalogue as a run records it: file names only, since a URL may hold a secret."""
+    return [
+        {
+            "id": sheet.id,
+            "file": sheet.file_name,
+            "sheet": sheet.row.name,
+            "year": sheet.year,
+            "bounds": footprint.bounds,
+        }
+        for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
+    ]
+
+
+@contextmanager
+def claimed(job: Job) -> Iterator[None]:
+    """Hold the folder for this process. The system frees the lock when the process ends, however it ends."""
+    folder = job.folder
+    lock = FileLock(folder.state / "lock", blocking=False)
+
+    def describe() -> None:
+        folder.describe(crs=job.grid.crs, resolution_m=job.grid.resolution_m, sheets=listed_sheets(job))
+
+    try:
+        if folder.description() is None:
+            describe()
+        folder.state.mkdir(exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise BadRunFolder(
+            f"{folder.path}: another run is at work there. Wait for it, or choose another --out."
+        ) from error
+    except OSError as error:
+        raise BadRunFolder(f"{folder.path}: cannot be written ({error.strerror}). Choose another --out.") from error
+    try:
+        describe()
+        yield
+    finally:
+        lock.release()

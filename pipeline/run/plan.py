@@ -1,0 +1,187 @@
+"""A run as units of work, each with a record that is named by everything the unit depends on.
+
+Work lists come from the sheets' footprints, so empty country costs nothing. A placed sheet never
+moves, so a sheet's id stands for its shift too, and every name is known before any work is done.
+"""
+
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from math import ceil
+from operator import or_
+from pathlib import Path
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from model_core.card import HALO_PX
+from pipeline.align.match import align_sheet
+from pipeline.align.shift import MAX_SHIFT_PX
+from pipeline.catalogue.sheet import Sheet
+from pipeline.cube.ingest import BLOCK_PX, ingest_block
+from pipeline.cube.layout import lay_out
+from pipeline.cube.store import Cube, Layer
+from pipeline.files import fingerprint
+from pipeline.grid import Region
+from pipeline.run.job import Job
+from pipeline.scans.pixels import check_whole
+from pipeline.segment.chunk import Chunk, segment_chunk
+
+# Raise a stage's number when its results change. That redoes it and the stages after it.
+_VERSIONS = {"align": 1, "ingest": 1, "segment": 1, "stitch": 1, "report": 1}
+_SAME_ZOOM = 0.12  # The model copes with this much, and unzoomed pixels are sharper.
+
+
+@dataclass(frozen=True)
+class Unit:
+    label: str
+    record: Path
+    work: Callable[[Path], None]  # Writes the record as its last step.
+
+
+class Plan:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._reach = {
+            sheet: footprint.buffer(MAX_SHIFT_PX * job.grid.resolution_m, join_style="mitre")
+            for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
+        }
+        self._index = shapely.STRtree(list(self._reach.values()))
+        self._zooms = {sheet: self._zoom(sheet) for sheet in job.sheets}
+
+    def record(self, stage: str, *inputs: object, suffix: str = ".json") -> Path:
+        versions = list(_VERSIONS.values())[: list(_VERSIONS).index(stage) + 1]
+        return self.job.folder.state / stage / (fingerprint(versions, inputs) + suffix)
+
+    def shift_record(self, sheet: Sheet) -> Path:
+        return self.record("align", sheet.id)
+
+    @cached_property
+    def align_waves(self) -> list[list[Unit]]:
+        """Newest year first. A wave must be done before the next starts, which aligns to it."""
+        waves = defaultdict(list)
+        for sheet in self.used_sheets:
+            others = [(s, self.shift_record(s)) for s in self._sheets_on(self._reach[sheet]) if s.year != sheet.year]
+            work = partial(align_sheet, sheet=sheet, neighbours=others, grid=self.job.grid)
+            waves[sheet.year].append(Unit(sheet.file_name, self.shift_record(sheet), work))
+        return [waves[year] for year in sorted(waves, reverse=True)]
+
+    @cached_property
+    def ingest_units(self) -> list[Unit]:
+        units = []
+        for (year, block), sheets in self._used_blocks.items():
+            placed = [(sheet, self.shift_record(sheet)) for sheet in sheets]
+            work = partial(ingest_block, cube_path=self.job.folder.cube, block=block, sheets=placed, grid=self.job.grid)
+            units.append(Unit(f"{year}, block at {block.left}, {block.top}", self._block_record(block, sheets), work))
+        return units
+
+    @cached_property
+    def segment_units(self) -> list[Unit]:
+        job, units = self.job, []
+        for chunk, sheets in self._chunks.items():
+            inputs = chunk.core.edges, chunk.halo_px, [sheet.id for sheet in sheets], job.model_digest
+            work = partial(
+                segment_chunk, cube_path=job.folder.cube, chunk=chunk, model=job.settings.model, grid=job.grid
+            )
+            label = f"chunk at {chunk.core.left}, {chunk.core.top}"
+            units.append(Unit(label, self.record("segment", inputs, suffix=".parquet"), work))
+        return units
+
+    @cached_property
+    def used_sheets(self) -> list[Sheet]:
+        used = {sheet for sheets in self._used_blocks.values() for sheet in sheets}
+        return [sheet for sheet in self.job.sheets if sheet in used]
+
+    @cached_property
+    def tables_record(self) -> Path:
+        chunks = [unit.record.name for unit in self.segment_units]
+        return self.record("stitch", chunks, [sheet.id for sheet in self.job.sheets], self.job.settings.bbox)
+
+    @property
+    def report_record(self) -> Path:
+        return self.record("report", self.tables_record.name)
+
+    def check_scans(self) -> None:
+        """Refuse a scan that was cut short. Sheets that are placed have been read before."""
+        new = [sheet.row.location for sheet in self.used_sheets if not self.shift_record(sheet).exists()]
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(check_whole, new))
+
+    def prepare(self) -> None:
+        """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
+        folder = self.job.folder
+        if not folder.cube.exists():
+            shutil.rmtree(folder.state / "ingest", ignore_errors=True)
+        self._erase_stale_blocks()
+        parts = (
+            self.job.grid.region_of(self._reach[s]) & block for (_, block), on in self._used_blocks.items() for s in on
+        )
+        lay_out(folder.cube, self.job.grid, self.job.sheets, reduce(or_, parts))
+        # There is one set of tables and one report, so only the latest record of each holds.
+        for record, product in ((self.tables_record, folder.path / "buildings"), (self.report_record, folder.report)):
+            for stored in record.parent.glob("*"):
+                if stored != record or not product.exists():
+                    stored.unlink()
+        units = {"align": sum(self.align_waves, []), "ingest": self.ingest_units, "segment": self.segment_units}
+        names = {stage: [unit.record.name for unit in own] for stage, own in units.items()}
+        folder.expect(names | {"stitch": [self.tables_record.name], "report": [self.report_record.name]})
+
+    def _erase_stale_blocks(self) -> None:
+        folder = self.job.folder
+        current = {self._block_record(block, sheets).name for (_, block), sheets in self._blocks.items()}
+        for name in folder.records("ingest") - current:
+            record = folder.state / "ingest" / name
+            stored, cube = json.loads(record.read_bytes()), Cube(folder.cube, writable=True)
+            if stored.get("year") in cube.years:
+                block = Region(*stored["block"])
+                cube.write(stored["year"], block, Layer.blank(block))
+            record.unlink()
+
+    def _block_record(self, block: Region, sheets: list[Sheet]) -> Path:
+        return self.record("ingest", block.edges, [sheet.id for sheet in sheets])
+
+    @cached_property
+    def _blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
+        blocks = defaultdict(list)
+        for sheet, reach in self._reach.items():
+            for block in self._cells_on(reach, BLOCK_PX):
+                blocks[sheet.year, block].append(sheet)
+        return blocks
+
+    @cached_property
+    def _used_blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
+        read = {block for chunk in self._chunks for block in chunk.core.padded(chunk.halo_px).cells(BLOCK_PX)}
+        return {key: sheets for key, sheets in self._blocks.items() if key[1] in read}
+
+    @cached_property
+    def _chunks(self) -> dict[Chunk, list[Sheet]]:
+        grid, area = self.job.grid, self.job.area
+        grounds = [reach if area is None else reach & area for reach in self._reach.values()]
+        cores: dict[Region, Region] = {}
+        for ground in grounds:
+            for cell in self._cells_on(ground, self.job.settings.chunk):
+                part = cell & grid.region_of(ground)
+                cores[cell] = cores.get(cell, part) | part
+        chunks = {}
+        for core in sorted(cores.values()):
+            halo_px = ceil(HALO_PX / min(self._zooms[sheet] for sheet in self._sheets_on(grid.outline_of(core))))
+            sheets = self._sheets_on(grid.outline_of(core.padded(halo_px)))
+            zooms = {sheet.year: self._zooms[sheet] for sheet in sorted(sheets, key=self._zooms.__getitem__)}
+            chunks[Chunk(core, halo_px, zooms)] = sheets
+        return chunks
+
+    def _cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
+        grid = self.job.grid
+        if not ground.is_empty:
+            yield from (cell for cell in grid.region_of(ground).cells(size) if ground.intersects(grid.outline_of(cell)))
+
+    def _sheets_on(self, ground: BaseGeometry) -> list[Sheet]:
+        return [self.job.sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
+
+    def _zoom(self, sheet: Sheet) -> float:
+        zoom = self.job.grid.resolution_m / sheet.model_pixel_m(self.job.grid.crs, self.job.card.dpi)
+        return 1.0 if abs(zoom - 1) < _SAME_ZOOM else float(f"{zoom:.3g}")

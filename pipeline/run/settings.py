@@ -1,0 +1,60 @@
+"""What the user chooses for a run, from flags and from a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from model_core.card import STARTER
+from pipeline.catalogue.default_grid import is_in_metres
+from pipeline.catalogue.rows import parse_crs
+from pipeline.errors import BadSettings
+from pipeline.grid import LonLatBox, checked_box
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: Path = Field(STARTER, description="Model folder.")
+    workers: int | None = Field(None, ge=1, le=1024, description="Model actors; by default one for each GPU, or core.")
+    chunk: int = Field(1024, ge=64, le=16384, description="Side of a unit of model work, in cube pixels.")
+    bbox: LonLatBox | None = Field(None, description="West, south, east, north, in WGS 84 degrees.")
+    crs: str | None = Field(None, description="The cube's CRS, in metres.")
+    resolution: float | None = Field(None, ge=0.01, le=1000, description="The cube's pixel, in metres.")
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _in_metres(cls, text: object) -> str:
+        if not is_in_metres(crs := parse_crs(str(text))):
+            raise ValueError(f"{text} is not projected in metres. Choose a national grid or a UTM zone.")
+        return crs
+
+    @field_validator("bbox")
+    @classmethod
+    def _on_earth(cls, box: LonLatBox) -> LonLatBox:
+        return checked_box(box)
+
+
+def read_settings(config: Path | None, **flags: object) -> Settings:
+    """Flags that are given win over the file, whose paths are relative to itself."""
+    stored: dict[str, Any] = {}
+    if config:
+        try:
+            stored = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise BadSettings(
+                f"{config}: not a readable TOML file ({error}). Write lines like chunk = 1024."
+            ) from error
+        if isinstance(stored.get("model"), str):
+            stored["model"] = config.parent / stored["model"]
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings.model_validate(stored | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] == "extra_forbidden":
+            cause = f"no such setting. Use any of {', '.join(Settings.model_fields)}"
+        raise BadSettings(f"{f'--{name}' if name in given else f'{config}: {name}'}: {cause}.") from error

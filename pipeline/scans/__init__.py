@@ -1,0 +1,1 @@
+"""A scan's pixels, as RGB on the run's grid."""

@@ -1,0 +1,1 @@
+"""From chunk results to dated buildings with lasting ids."""

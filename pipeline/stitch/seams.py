@@ -1,0 +1,58 @@
+"""Join the tracks that neighbouring chunks found of one building."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
+from pipeline.segment.chunk import CHUNK_RESULT
+
+# When the parts of a building disagree about a year, the first of these holds.
+_PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
+
+
+def read_chunks(results: Sequence[Path]) -> pd.DataFrame:
+    """All chunks' rows, with each chunk's number, and tracks numbered across chunks."""
+    tables = [pq.ParquetFile(path).read() for path in results]
+    rows = pa.concat_tables([CHUNK_RESULT.empty_table(), *tables]).to_pandas()
+    rows["chunk"] = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    rows["track"] = rows.groupby(["chunk", "track"]).ngroup()
+    rows["geometry"] = shapely.from_wkb(rows["geometry"].to_numpy())
+    return rows
+
+
+def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
+    """One row for each building and year. Buildings are numbered from 0, in the column `building`."""
+    rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(_PRECEDENCE))
+    rows["confidence"] = rows.groupby("building")["confidence"].transform("max")
+    rows = rows.sort_values(["building", "year", "rank", "score"], ascending=[True, True, True, False], kind="stable")
+    joined = rows.drop_duplicates(["building", "year"]).set_index(["building", "year"])
+    present = rows[rows["state"] == "present"]
+    split = present[present.duplicated(["building", "year"], keep=False)]
+    if len(split):
+        whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
+        joined.loc[whole.index, "geometry"] = whole
+    return joined.reset_index()[["building", "year", "sheet_id", "state", "score", "confidence", "geometry"]]
+
+
+def _buildings(rows: pd.DataFrame, pixel_m: float) -> np.ndarray:
+    """Tracks of different chunks that hold the same ground in some year are one building."""
+    links = [np.zeros((2, 0), int)]
+    for _, year in rows[rows["state"] == "present"].groupby("year"):
+        shapes, chunk, partial = (year[column].to_numpy() for column in ("geometry", "chunk", "partial"))
+        pairs = shapely.STRtree(shapes).query(shapes)
+        a, b = pairs[:, chunk[pairs[0]] < chunk[pairs[1]]]
+        enough = SAME_GROUND * np.minimum(shapely.area(shapes[a]), shapely.area(shapes[b]))
+        enough = np.where(partial[a] & partial[b], np.minimum(enough, JOINT_AREA_PX * pixel_m**2), enough)
+        same = shapely.area(shapely.intersection(shapes[a], shapes[b])) > enough
+        links.append(year["track"].to_numpy()[[a[same], b[same]]])
+    ends, tracks = np.concatenate(links, axis=1), rows["track"].nunique()
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(tracks, tracks))
+    return np.asarray(connected_components(graph, directed=False)[1])

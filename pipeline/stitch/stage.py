@@ -1,0 +1,64 @@
+"""The stitch stage: read the chunk results, and publish the tables."""
+
+from importlib.metadata import version
+
+import geopandas as gpd
+import pandas as pd
+
+from pipeline.align.shift import Shift
+from pipeline.files import write_json
+from pipeline.run.job import listed_sheets
+from pipeline.run.plan import Plan
+from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
+from pipeline.stitch.identity import assign_ids, updated_ledger
+from pipeline.stitch.seams import join_seams, read_chunks
+from pipeline.tables.publish import publish, read_ledger
+
+# A year with no sheet this near is another region's edition, and gets no row. Without a limit, a
+# national series would give each building a row for each of its hundred years.
+_NEARBY_PX = 2048
+
+
+def stitch(plan: Plan) -> None:
+    job = plan.job
+    rows = read_chunks([unit.record for unit in plan.segment_units])
+    observations = join_seams(rows, job.grid.resolution_m).join(_sheets(plan), on="sheet_id")
+    buildings = gpd.GeoDataFrame(date_buildings(observations), crs=job.grid.crs)
+    if job.area is not None:
+        buildings = buildings[buildings.intersects(job.area)]
+        observations = observations[observations["building"].isin(buildings.index)]
+    if len(buildings):
+        buildings = buildings.iloc[buildings.hilbert_distance(buildings.total_bounds).argsort(kind="stable")]
+
+    ledger = read_ledger(job.folder)
+    buildings["building_id"] = assign_ids(buildings, observations[observations["state"] == "present"], ledger)
+    years = [sheet.year for sheet in job.sheets]
+    observations = with_uncovered_years(
+        observations, buildings.geometry, job.footprints, years, _NEARBY_PX * job.grid.resolution_m
+    )
+    place = buildings.index.get_indexer(observations["building"])
+    observations = observations.assign(place=place, building_id=buildings["building_id"].to_numpy()[place])
+    observations = observations.sort_values(["place", "year"])[
+        ["building_id", "year", "sheet", "state", "score", "geometry"]
+    ]
+    tables = {
+        "buildings": buildings[["building_id", "geometry", *YEARS, "confidence", "flags"]],
+        "observations": gpd.GeoDataFrame(observations, crs=job.grid.crs),
+        "ledger": updated_ledger(buildings, ledger),
+    }
+    provenance = {
+        "mapstrata": version("mapstrata"),
+        "model": {"name": job.settings.model.name, "digest": job.model_digest},
+        "settings": job.settings.model_dump(mode="json", exclude={"model", "workers"}),
+        "catalogue": {"name": job.catalogue.name, "sheets": listed_sheets(job)},
+    }
+    publish(job.folder, tables, provenance)
+    write_json(plan.tables_record, {"buildings": len(buildings), "demolished": int(buildings["gone_by"].count())})
+
+
+def _sheets(plan: Plan) -> pd.DataFrame:
+    rows = {
+        sheet.id: (sheet.row.name, sheet.row.year_from, Shift.read(plan.shift_record(sheet)).outcome == "unmatched")
+        for sheet in plan.used_sheets
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from", "unaligned"])

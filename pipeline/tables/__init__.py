@@ -1,0 +1,1 @@
+"""The published GeoParquet tables, and questions to them."""

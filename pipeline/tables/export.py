@@ -1,0 +1,46 @@
+"""A query's result as text or as a GIS file."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+
+from pipeline.errors import BadSettings
+from pipeline.files import replacing
+from pipeline.grid import LON_LAT
+
+SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
+
+
+def as_text(buildings: gpd.GeoDataFrame, form: str) -> str:
+    """`table`, `csv` or `json`. In place of its outline, a building has a point inside it and its area."""
+    points = buildings.representative_point().to_crs(LON_LAT)
+    rows = pd.DataFrame(buildings.drop(columns="geometry")).assign(
+        confidence=buildings["confidence"].astype(float).round(2),
+        lon=points.x.round(7),
+        lat=points.y.round(7),
+        area_m2=buildings.area.round().astype(int),
+    )
+    if form == "csv":
+        return str(rows.to_csv(index=False))
+    if form == "json":
+        return f"{rows.to_json(orient='records')}\n"
+    return (
+        f"{rows.astype('string').fillna('-').to_string(index=False)}\n" if len(rows) else "  ".join(rows.columns) + "\n"
+    )
+
+
+def save(buildings: gpd.GeoDataFrame, path: Path) -> None:
+    """In the format that the name's ending stands for."""
+    if (suffix := path.suffix.lower()) not in SUFFIXES:
+        raise BadSettings(f"{path}: no format has this ending. End the name in one of {', '.join(SUFFIXES)}.")
+    try:
+        with replacing(path) as draft:
+            if suffix in (".csv", ".json"):
+                draft.write_text(as_text(buildings, suffix[1:]))
+            elif suffix == ".parquet":
+                buildings.to_parquet(draft, schema_version="1.1.0", write_covering_bbox=True)
+            else:
+                (buildings.to_crs(LON_LAT) if suffix == ".geojson" else buildings).to_file(draft, layer="buildings")
+    except OSError as error:
+        raise BadSettings(f"{path}: cannot be written ({error.strerror}). Choose another --to.") from error

@@ -1,0 +1,50 @@
+"""Write the tables beside the old ones, and switch them all in with one link."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import geopandas as gpd
+
+from pipeline.files import replacing
+from pipeline.run.folder import FORMAT, RunFolder
+
+_PUBLIC = ("buildings", "observations")
+_ROWS_A_GROUP = 50_000
+
+
+def publish(folder: RunFolder, tables: dict[str, gpd.GeoDataFrame], provenance: dict[str, Any]) -> None:
+    edition, current = folder.tables / uuid4().hex[:12], folder.tables / "current"
+    for name, table in tables.items():
+        (edition / name).mkdir(parents=True)
+        table.to_parquet(
+            edition / name / "part-0.parquet",
+            index=False,
+            schema_version="1.1.0",
+            write_covering_bbox=True,
+            compression="zstd",
+            row_group_size=_ROWS_A_GROUP,
+        )
+    (edition / "manifest.json").write_text(json.dumps({"mapstrata_format": FORMAT} | provenance, indent=1))
+    previous = current.resolve().name
+    _link(current, Path(edition.name))
+    for name in _PUBLIC:
+        _link(folder.path / name, current.relative_to(folder.path) / name)
+    # The previous edition stays, for readers who are in the middle of it.
+    for stale in folder.tables.iterdir():
+        if stale.is_dir() and not stale.is_symlink() and stale.name not in (edition.name, previous):
+            shutil.rmtree(stale)
+
+
+def read_ledger(folder: RunFolder) -> gpd.GeoDataFrame | None:
+    path = folder.tables / "current" / "ledger"
+    return gpd.read_parquet(path) if path.exists() else None
+
+
+def _link(path: Path, target: Path) -> None:
+    if path.is_dir() and not path.is_symlink():  # A copy of the run that followed its links.
+        shutil.rmtree(path)
+    with replacing(path) as draft:
+        draft.symlink_to(target, target_is_directory=True)
