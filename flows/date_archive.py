@@ -66,4 +66,5 @@ def _on_actors(stage: str, pool: Pool, waves: Sequence[Sequence[Unit]]) -> None:
 @flow(name="date-archive", validate_parameters=False, persist_result=False)
 def date_archive(stages: Stages) -> None:
     for name in STAGES:
-        task(getattr(stages, name), name=name, cache_policy=NO_CACHE, persist_result=False)()
+        stage: Callable[[], None] = getattr(stages, name)
+        task(name=name, cache_policy=NO_CACHE, persist_result=False)(stage)()

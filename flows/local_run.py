@@ -27,9 +27,7 @@ def run_locally(catalogue: Path, out: Path, settings: Settings) -> str:
         if status["complete"]:
             say("Nothing to do: every stage is finished.")
         else:
-            say(
-                f"{len(plan.used_sheets)} sheets, {len(plan.segment_units)} chunks at {job.grid.resolution_m:.3g} m. Starting Ray and Prefect"
-            )
+            say(f"{len(plan.used_sheets)} sheets, {len(plan.segment_units)} chunks. Starting Ray and Prefect")
             _work(
                 plan,
                 chunks_left,

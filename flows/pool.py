@@ -46,7 +46,8 @@ class Pool:
 
     def run(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, str | None]]:
         """Yield each unit as it ends, with its error if it failed."""
-        waiting, idle, busy = deque(units), deque(self.actors), {}
+        waiting, idle = deque(units), deque(self.actors)
+        busy: dict[Any, tuple[Unit, Any]] = {}
         while waiting or busy:
             while waiting and idle:
                 unit, actor = waiting.popleft(), idle.popleft()

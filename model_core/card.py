@@ -34,12 +34,23 @@ class ModelCard:
             card = cls(**json.loads((folder / CARD_FILE).read_bytes()))
         except (ValueError, TypeError) as error:
             raise BadModel(f"{folder / CARD_FILE}: damaged ({error}). Restore it, or train the model again.") from error
+        _check_weights(folder / DETECTOR_FILE)
+        _check_weights(folder / TRACKER_FILE)
         if card.format != FORMAT:
             raise BadModel(f"{folder}: model format {card.format} is newer than this Mapstrata. Upgrade Mapstrata.")
         return card
 
     def write(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+
+def _check_weights(path: Path) -> None:
+    from safetensors import SafetensorError, safe_open  # Not needed to import the inference path.
+
+    try:
+        safe_open(path, "numpy")
+    except SafetensorError as error:
+        raise BadModel(f"{path}: damaged ({error}). Restore it, or train the model again.") from error
 
 
 def model_digest(folder: Path) -> str:

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from itertools import product
 from math import floor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torchvision.ops import nms
 
-from model_core.device import device_of, fastest_precision
+from model_core.device import device_of, fastest_precision, freeze
 from model_core.frame import PAPER, Frame
+from model_core.tensors import read_tensors
 
 # Ultralytics reads these when it is imported. Without them it probes the network, installs
 # packages and writes settings in the home folder.
@@ -70,7 +72,7 @@ class Detections:
 
 def new_detector() -> DetectionModel:
     network = DetectionModel(_YOLO11_P2, verbose=False)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return network
 
 
@@ -79,36 +81,47 @@ def as_input(images: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
     return 1 - torch.from_numpy(images).to(device).permute(0, 3, 1, 2) / PAPER
 
 
+def load_detector(weights: Path, device: torch.device) -> DetectionModel:
+    network = new_detector()
+    network.load_state_dict(read_tensors(weights))
+    freeze(network.fuse(verbose=False), device)
+    return network
+
+
 def detect(network: DetectionModel, frame: Frame, bounds: tuple[float, float, float, float]) -> Detections:
     """Buildings on every tile that meets `bounds`, best first. Both are in the frame's pixels."""
-    zoom, device = frame.symbol_zoom, device_of(network)
+    zoom, size = frame.symbol_zoom, _BATCH_TILES[device_of(network).type]
     x0, y0, x1, y1 = (floor((edge * zoom + _PHASE_PX) / TILE_PX) for edge in bounds)
     corners = np.array(list(product(range(x0, x1 + 1), range(y0, y1 + 1)))) * TILE_PX - _PHASE_PX - CONTEXT_PX
     found = [torch.zeros((0, 5), dtype=torch.float64)]
-    for start in range(0, len(corners), _BATCH_TILES[device.type]):
-        batch = corners[start : start + _BATCH_TILES[device.type]]
-        tiles = np.stack([frame.sample(x, y, TILE_PX + 2 * CONTEXT_PX, zoom) for x, y in batch.tolist()])
-        if tiles.min() == tiles.max():
-            continue
-        with torch.inference_mode(), fastest_precision(device):
-            raw = network(as_input(tiles, device))[1]
-        for index, corner in enumerate(batch):
-            rows = _tile_boxes(network, raw, index).double().cpu()
-            rows[:, :4] += torch.from_numpy(np.tile(corner, 2))
-            found.append(rows)
-    rows = torch.cat(found)
-    kept = rows[nms(rows[:, :4], rows[:, 4], _NMS_IOU)].numpy()
+    for start in range(0, len(corners), size):
+        batch = corners[start : start + size].tolist()
+        tiles = np.stack([frame.sample(x, y, TILE_PX + 2 * CONTEXT_PX, zoom) for x, y in batch])
+        if tiles.min() < tiles.max():
+            for (x, y), rows in zip(batch, boxes_on_tiles(network, tiles, CONTEXT_PX), strict=True):
+                found.append(rows + torch.tensor([x, y, x, y, 0]))
+    kept = suppressed(torch.cat(found)).numpy()
     return Detections(kept[:, :4] / zoom, kept[:, 4])
 
 
-def _tile_boxes(network: DetectionModel, raw: dict[str, Any], index: int) -> torch.Tensor:
-    """Decode in fp32: the head's own decoding, in bf16, rounds boxes to whole pixels or worse."""
+def suppressed(rows: torch.Tensor) -> torch.Tensor:
+    """The best of each cluster of boxes. Unlike Ultralytics' own, this has no limit of number or time."""
+    return rows[nms(rows[:, :4], rows[:, 4], _NMS_IOU)]
+
+
+def boxes_on_tiles(network: DetectionModel, tiles: NDArray[np.uint8], context_px: int) -> list[torch.Tensor]:
+    """For each square tile, rows of x0, y0, x1, y1 and score from the anchors inside its rim of context."""
+    device = device_of(network)
+    with torch.no_grad(), fastest_precision(device):
+        raw = network(as_input(tiles, device))[1]
+    # Decoded here in fp32: the head's own decoding, in bf16, rounds boxes to whole pixels or worse.
     anchors, strides = make_anchors([level[:1, :1].float() for level in raw["feats"]], network.stride, 0.5)
-    scores = raw["scores"][index, 0].float().sigmoid()
-    centres = anchors * strides
-    own = ((centres >= CONTEXT_PX) & (centres < CONTEXT_PX + TILE_PX)).all(dim=1)
-    hit = own & (scores >= MIN_SCORE)
-    bins = raw["boxes"][index][:, hit].T.float().unflatten(1, (4, -1)).softmax(dim=2)
-    sides = bins @ torch.arange(bins.shape[2], dtype=torch.float32, device=bins.device)
-    boxes = dist2bbox(sides, anchors[hit], xywh=False) * strides[hit]
-    return torch.cat([boxes, scores[hit, None]], dim=1)
+    own = ((anchors * strides >= context_px) & (anchors * strides < tiles.shape[1] - context_px)).all(dim=1)
+    found = []
+    for scores, distances in zip(raw["scores"][:, 0].float().sigmoid(), raw["boxes"], strict=True):
+        hit = own & (scores >= MIN_SCORE)
+        bins = distances[:, hit].T.float().unflatten(1, (4, -1)).softmax(dim=2)
+        sides = bins @ torch.arange(bins.shape[2], dtype=torch.float32, device=device)
+        boxes = dist2bbox(sides, anchors[hit], xywh=False) * strides[hit]
+        found.append(torch.cat([boxes, scores[hit, None]], dim=1).double().cpu())
+    return found

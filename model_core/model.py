@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from model_core.card import DETECTOR_FILE, TRACKER_FILE, ModelCard
-from model_core.detector import detect, new_detector
+from model_core.detector import detect, load_detector
 from model_core.device import freeze
 from model_core.footprint import Box, box_iou
 from model_core.frame import Frame
@@ -25,12 +25,9 @@ _DETECTED_PX = 96
 class BuildingModel:
     def __init__(self, folder: Path, base_weights: Path, device: torch.device) -> None:
         self.card = ModelCard.read(folder)
-        self.detector = new_detector()
-        self.detector.load_state_dict(read_tensors(folder / DETECTOR_FILE))
-        self.detector.fuse(verbose=False)
+        self.detector = load_detector(folder / DETECTOR_FILE, device)
         self.tracker = TrackerNetwork(base_weights, self.card.memory_layers)
         self.tracker.load_state_dict(merge_lora(self.tracker.state_dict(), read_tensors(folder / TRACKER_FILE)))
-        freeze(self.detector, device)
         freeze(self.tracker, device)
 
     def find(self, frames: Sequence[Frame], bounds: Box) -> tuple[list[Track], float]:

@@ -37,7 +37,7 @@ class Region:
         return self.left, self.top, self.right, self.bottom
 
     def __bool__(self) -> bool:
-        return min(self.shape) > 0
+        return bool(min(self.shape) > 0)
 
     def __and__(self, other: "Region") -> "Region":
         return Region(*map(max, self.edges[:2], other.edges[:2]), *map(min, self.edges[2:], other.edges[2:]))

@@ -37,7 +37,9 @@ class SyntheticArchive:
         """
         folder.mkdir(parents=True, exist_ok=True)
         rows = []
-        for (year, edition), row, column in product(zip(self.years, self.editions, strict=True), *[range(across)] * 2):
+        for (year, edition), row, column in product(
+            zip(self.years, self.editions, strict=True), range(across), range(across)
+        ):
             name = f"{chr(ord('A') + row)}{column + 1}"
             if (year, name) in missing:
                 continue

@@ -62,5 +62,5 @@ def fetch_base_weights() -> Path:
 
 def sam2_key(name: str) -> str:
     for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
+        name = re.sub(pattern, replacement, name)
     return name

@@ -52,7 +52,7 @@ def _typeset(rng: Generator, style: Style) -> NDArray[Any]:
         ImageDraw.Draw(page).text((x, font.size), letter, 255, font, anchor="ls")
     patch: NDArray[Any] = np.asarray(page)
     if not sans and rng.random() < 0.6:  # An engraver swells the downstrokes and leaves the hairlines.
-        stems = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((font.size // 9, font.size // 18), np.uint8))
+        stems = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((int(font.size / 9), int(font.size / 18)), np.uint8))
         swell = int(font.size * rng.uniform(0.02, 0.06 if "Bol" in name else 0.11)) + 1
         patch = np.maximum(patch, cv2.dilate(stems, np.ones((1, swell), np.uint8)))
     slant = rng.uniform(0.2, 0.45) if "Ita" not in name and "Obl" not in name and rng.random() < 0.5 else 0

@@ -40,7 +40,7 @@ class Plate:
         """Straight strokes with square ends."""
         for part in parts:
             start, end = part[0], part[-1]
-            side = (end - start)[::-1] * [-1, 1] * (width / 2 / max(np.linalg.norm(end - start), 1e-6))
+            side = (end - start)[::-1] * [-1, 1] * (width / 2 / max(float(np.linalg.norm(end - start)), 1e-6))
             self.fill([np.array([start + side, end + side, end - side, start - side])], ink)
 
     def dots(self, centres: Curve, radius: float | NDArray[np.float64], ring: bool = False) -> None:
@@ -66,7 +66,7 @@ def coarsen(fine: NDArray[Any]) -> NDArray[Any]:
 def print_and_scan(rng: Generator, plates: dict[str, Plate], style: Style) -> NDArray[np.uint8]:
     """Overprint the plates on paper and scan the sheet, as RGB."""
     shape = tuple(side // FINE for side in plates["black"].pixels.shape)
-    page: NDArray[Any] = cv2.merge([1 + 0.012 * noise(rng, shape, 90)] * 3) * np.float32(style.paper)
+    page: NDArray[Any] = cv2.merge([1 + 0.012 * noise(rng, shape, 90)] * 3) * np.array(style.paper, np.float32)
     roughness = noise(rng, shape, 1.6) * style.wear
     pits = np.clip(roughness * 0.1 + style.wear * 0.06 * noise(rng, shape, 25), 0, 0.5)
     for name, plate in plates.items():
@@ -88,7 +88,7 @@ def _scan(rng: Generator, page: NDArray[Any], style: Style) -> NDArray[np.uint8]
     page = cv2.resize(page, scanned, interpolation=cv2.INTER_AREA)
     if rng.random() < 0.4:  # Scanners sharpen.
         page = page + rng.uniform(0.2, 0.8) * (page - cv2.GaussianBlur(page, (0, 0), 1.0))
-    page += style.grain * rng.standard_normal((*page.shape[:2], 1), np.float32)
+    page = page + style.grain * rng.standard_normal((*page.shape[:2], 1), np.float32)
     if style.grey:
         page[:] = page.mean(axis=2, keepdims=True)
     image: Any = np.clip(page, 0, 255).astype(np.uint8)

@@ -1,5 +1,6 @@
 """Editions of one town, each printed in its own style, with exact labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class Edition:
 
     image: NDArray[np.uint8]
     labels: NDArray[np.int32]
+    style: Style
     shift_xy: tuple[float, float] = (0.0, 0.0)
 
 
@@ -42,12 +44,14 @@ def make_series(
     max_shift_px: float = 0,
     redraw_px: float = 0.3,
     family: Family | None = None,
+    restyle: Callable[[Style], Style] = lambda style: style,
     landmarks: tuple[Building, ...] = (),
 ) -> list[Edition]:
     """Draw a series, oldest edition first.
 
     All but the newest edition are displaced by up to `max_shift_px` along each axis, and every
-    building is redrawn about `redraw_px` from its place. `landmarks` get the first ids.
+    building is redrawn about `redraw_px` from its place. `landmarks` get the first ids, and
+    `restyle` may change the style that was drawn for each edition.
     """
     rng = np.random.default_rng(seed)
     town = make_town(
@@ -68,7 +72,7 @@ def make_series(
         if number and rng.random() < 0.6:
             style = random_style(rng, family or (style.family if rng.random() < 0.7 else None))
             engraving += rng.random() < 0.6
-        edition = _draw(rng, engraving, town, style, number, redraw_px)
+        edition = _draw(rng, engraving, town, restyle(style), number, redraw_px)
         if max_shift_px and number < editions - 1:
             dx, dy = rng.uniform(-max_shift_px, max_shift_px, 2)
             matrix = np.array([[1, 0, dx], [0, 1, dy]])
@@ -106,7 +110,7 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
             identity
         )
     draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
-    return Edition(print_and_scan(rng, plates, style), labels)
+    return Edition(print_and_scan(rng, plates, style), labels, style)
 
 
 def _redrawn(rng: Generator, outline: Polygon, amount_px: float) -> Polygon:

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.ndimage import find_objects
 
 from model_core.frame import Frame
 from model_core.sam.windows import WINDOW_CELLS, Window, enlarged
 from model_core.synthetic.series import Edition
+from model_core.training.mistakes import Critic, true_boxes
 from model_core.training.supply import Supply
 
 _CELLS_A_BATCH = 12 * 9
@@ -25,13 +25,16 @@ class Clip(NamedTuple):
     box: NDArray[np.float32]  # Fractions of the window.
 
 
-def batches(rng: Generator, supply: Supply) -> Iterator[list[Clip]]:
-    """Batches of clips with windows of one size, each about as costly as the next."""
+def batches(rng: Generator, supply: Supply, critic: Critic | None = None) -> Iterator[list[Clip]]:
+    """Batches of clips with windows of one size, each about as costly as the next.
+
+    With a critic, the tracker is shown the detector's own false boxes, and the buildings that it doubts.
+    """
     waiting: dict[int, list[Clip]] = defaultdict(list)
     while True:
         series = supply()
         editions = [series[index] for index in rng.permutation(len(series))]
-        for identity, box in _prompts(rng, editions[0]):
+        for identity, box in _prompts(rng, editions[0], critic):
             window = Window.around(box)
             if rng.random() < 0.05:  # Larger windows are rare, and need practice on small things too.
                 window = Window.around(box + np.array([-1, -1, 1, 1]) * rng.uniform(0, 25))
@@ -41,31 +44,32 @@ def batches(rng: Generator, supply: Supply) -> Iterator[list[Clip]]:
                 yield waiting.pop(cells)
 
 
-def _prompts(rng: Generator, edition: Edition) -> Iterator[tuple[int, NDArray[np.float64]]]:
-    """A building's id and its box as a detector might draw it, or -1 and a box on other ink."""
-    labels: NDArray[Any] = edition.labels
-    false = rng.random() < _FALSE_PROMPTS
-    if false:
-        heavy = cv2.morphologyEx((edition.image[..., 1] < 110).astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4)))
-        heavy[cv2.dilate((labels > 0).astype(np.uint8), np.ones((5, 5))) > 0] = 0
-        labels = cv2.connectedComponents(heavy)[1]
-    found = [
-        (n, np.array([at[1].start, at[0].start, at[1].stop, at[0].stop], float))
-        for n, at in enumerate(find_objects(labels), 1)
-        if at
-    ]
-    found = [
-        (n, box) for n, box in found if (box[2:] - box[:2]).min() > 3 and not (false and (box[2:] - box[:2]).max() > 50)
-    ]
-    if found:
-        identity, box = found[rng.integers(len(found))]
-        size = box[2:] - box[:2]
-        if size.max() > 90 and rng.random() < 0.6:  # A long building is prompted a part at a time.
-            ys, xs = np.nonzero(labels == identity)
-            points = np.c_[xs, ys]
+def _prompts(rng: Generator, edition: Edition, critic: Critic | None) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """At most one: a building's id and its box as a detector might draw it, or -1 and a box on other ink."""
+    kind = rng.random()
+    if critic and kind < 0.3:
+        choices = [(-1, box) for box in critic(edition).false_boxes]
+    elif critic and kind < 0.5:
+        choices = list(critic(edition).missed.items())
+    elif kind < _FALSE_PROMPTS:
+        choices = [(-1, box) for box in _heavy_ink(edition)]
+    else:
+        choices = list(true_boxes(edition.labels).items())
+    if choices:
+        identity, box = choices[rng.integers(len(choices))]
+        if identity > 0 and (box[2:] - box[:2]).max() > 90 and rng.random() < 0.6:
+            # A long building is prompted a part at a time.
+            points = np.argwhere(edition.labels == identity)[:, ::-1]
             part = points[np.abs(points - points[rng.integers(len(points))]).max(axis=1) < rng.uniform(10, 80)]
             box = np.r_[part.min(axis=0), part.max(axis=0) + 1].astype(float)
-        yield -1 if false else identity, box + rng.normal(0, 1, 4) * (0.45 + 0.025 * np.tile(box[2:] - box[:2], 2))
+        yield identity, box + rng.normal(0, 1, 4) * (0.45 + 0.025 * np.tile(box[2:] - box[:2], 2))
+
+
+def _heavy_ink(edition: Edition) -> list[NDArray[np.float64]]:
+    heavy: Any = cv2.morphologyEx((edition.image[..., 1] < 110).astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4)))
+    heavy[cv2.dilate((edition.labels > 0).astype(np.uint8), np.ones((5, 5))) > 0] = 0
+    blobs = true_boxes(np.asarray(cv2.connectedComponents(heavy)[1], np.int32))
+    return [box for box in blobs.values() if (box[2:] - box[:2]).max() <= 50]
 
 
 def _clip(rng: Generator, editions: list[Edition], identity: int, box: NDArray[np.float64], window: Window) -> Clip:

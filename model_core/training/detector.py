@@ -1,6 +1,5 @@
 """Train the detector on random crops, with Ultralytics' loss and optimiser."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,32 +8,34 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.ndimage import find_objects
 from torchvision.ops import box_convert
 
 from model_core.detector import DetectionModel, as_input
 from model_core.device import device_of, fastest_precision
 from model_core.frame import PAPER
 from model_core.synthetic.series import Edition
-from model_core.training.loop import fit
+from model_core.training.loop import Course, fit
+from model_core.training.mistakes import Critic, true_boxes
 from model_core.training.supply import Supply
 
 # Crop side and crops a batch. The large crops show large buildings whole.
 _BATCHES = ((160, 8), (160, 8), (224, 4), (320, 2))
+_CLOSE_UP = (112, 16)
 
 
 def train_detector(
-    network: DetectionModel, supply: Supply, rng: Generator, *, steps: int, checkpoint: Callable[[], None]
+    network: DetectionModel, supply: Supply, rng: Generator, course: Course, critic: Critic | None = None
 ) -> None:
+    """With a critic, most crops hold one of the mistakes that it finds."""
     from ultralytics.optim.muon import MuSGD  # After model_core.detector has switched off its telemetry.
     from ultralytics.utils.loss import v8DetectionLoss
 
-    network.train().args = SimpleNamespace(box=5.0, cls=1.5, dfl=1.0)
+    network.train().args = SimpleNamespace(box=5.0, cls=1.5, dfl=1.0)  # type: ignore[assignment]
     criterion, device = v8DetectionLoss(network), device_of(network)
 
     def loss_of_next_batch() -> torch.Tensor:
-        side, count = _BATCHES[rng.integers(len(_BATCHES))]
-        images, boxes = zip(*(_crop(rng, supply()[0], side) for _ in range(count)), strict=True)
+        side, count = _CLOSE_UP if critic and rng.random() < 0.5 else _BATCHES[rng.integers(len(_BATCHES))]
+        images, boxes = zip(*(_crop(rng, supply()[0], side, critic) for _ in range(count)), strict=True)
         with fastest_precision(device):
             raw = network(as_input(np.stack(images), device))
         raw = {
@@ -55,22 +56,28 @@ def train_detector(
         MuSGD(matrices, lr=0.012, momentum=0.95, nesterov=True, weight_decay=0.01, use_muon=True, muon=1.0, sgd=0.1),
         torch.optim.AdamW(others, lr=4e-3, weight_decay=0, fused=True),
     ]
-    fit(loss_of_next_batch, optimisers, steps=steps, checkpoint=checkpoint)
+    fit(loss_of_next_batch, optimisers, course)
 
 
-def _crop(rng: Generator, edition: Edition, side: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
+def _crop(
+    rng: Generator, edition: Edition, side: int, critic: Critic | None
+) -> tuple[NDArray[Any], NDArray[np.float32]]:
     """A crop at a slightly different scale, sometimes mirrored or cut by a sheet's edge."""
     source = min(round(side * np.exp(rng.normal(0, 0.14))), *edition.labels.shape)
     y, x = (rng.integers(extent - source + 1) for extent in edition.labels.shape)
+    if critic and rng.random() < 0.75 and (wrong := [*critic(edition).false_boxes, *critic(edition).missed.values()]):
+        centre = wrong[rng.integers(len(wrong))].reshape(2, 2).mean(axis=0)[::-1]
+        y, x = np.clip(centre - source * rng.uniform(0.3, 0.7, 2), 0, np.array(edition.labels.shape) - source).astype(
+            int
+        )
+    image: NDArray[Any]
     image, labels = edition.image[y : y + source, x : x + source], edition.labels[y : y + source, x : x + source].copy()
     if rng.random() < 0.3:
-        turns = rng.integers(4)
+        turns = int(rng.integers(4))
         image, labels = np.rot90(image[::-1], turns), np.rot90(labels[::-1], turns)
     image = cv2.convertScaleAbs(image, alpha=rng.uniform(0.8, 1.1), beta=rng.uniform(0, 20))
     if rng.random() < 0.12:
-        beyond = np.rot90(np.indices(labels.shape)[0] < rng.integers(source // 2), rng.integers(4))
+        beyond = np.rot90(np.indices(labels.shape)[0] < rng.integers(source // 2), int(rng.integers(4)))
         image[beyond], labels[beyond] = PAPER, 0
-    boxes = [(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in filter(None, find_objects(labels))]
-    visible = [box for box in boxes if min(box[2] - box[0], box[3] - box[1]) > 2]
     image = cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC)
-    return image, np.array(visible, np.float32).reshape(-1, 4) * np.float32(side / source)
+    return image, np.array(list(true_boxes(labels).values()), np.float32).reshape(-1, 4) * np.float32(side / source)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch.optim import Optimizer
@@ -12,17 +13,23 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
 
 
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    steps: int
+    checkpoint: Callable[[], None]
+    rate: float = 1.0  # Scales the learning rates, for a network that is already trained.
+
+
 def fit(
     loss_of_next_batch: Callable[[], torch.Tensor],
     optimisers: Sequence[Optimizer],
-    *,
-    steps: int,
-    checkpoint: Callable[[], None],
+    course: Course,
 ) -> None:
     """Train for a number of steps: a short warm-up, a plateau, then a linear decay to nothing."""
+    steps = course.steps
 
     def pace(step: int) -> float:
-        return min((step + 1) / min(60, steps / 10), 1, (steps - step) / (0.6 * steps))
+        return course.rate * min((step + 1) / min(60, steps / 10), 1, (steps - step) / (0.6 * steps))
 
     schedules = [LambdaLR(optimiser, pace) for optimiser in optimisers]
     weights = [weight for optimiser in optimisers for group in optimiser.param_groups for weight in group["params"]]
@@ -37,7 +44,7 @@ def fit(
             schedule.step()
         losses.append(loss.item())
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
-            checkpoint()
+            course.checkpoint()
             minutes_left = (time.monotonic() - started) / step * (steps - step) / 60
             log.info("step %d of %d, loss %.3f, %.1f min left", step, steps, sum(losses) / len(losses), minutes_left)
             losses.clear()

@@ -1,7 +1,5 @@
 """Adapt SAM2: LoRA on the encoder's Q and V, with the memory modules and the decoder trained."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -14,7 +12,8 @@ from model_core.device import device_of, fastest_precision
 from model_core.sam.network import Prediction, TrackerNetwork
 from model_core.sam.windows import follow
 from model_core.training.clips import batches
-from model_core.training.loop import fit
+from model_core.training.loop import Course, fit
+from model_core.training.mistakes import Critic
 from model_core.training.supply import Supply
 
 
@@ -26,9 +25,9 @@ def make_trainable(network: TrackerNetwork, lora_rank: int) -> None:
 
 
 def train_tracker(
-    network: TrackerNetwork, supply: Supply, rng: Generator, *, steps: int, checkpoint: Callable[[], None]
+    network: TrackerNetwork, supply: Supply, rng: Generator, course: Course, critic: Critic | None = None
 ) -> None:
-    device, source = device_of(network), batches(rng, supply)
+    device, source = device_of(network), batches(rng, supply, critic)
     # On a CPU the fused kernel's backward pass is ten times slower on sequences this short.
     attention = [SDPBackend.MATH] + [SDPBackend.EFFICIENT_ATTENTION] * (device.type == "cuda")
 
@@ -45,7 +44,7 @@ def train_tracker(
         {"params": [weight for name, weight in named.items() if "lora_" not in name], "lr": 3e-4},
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=1e-4, fused=True)
-    fit(loss_of_next_batch, [optimiser], steps=steps, checkpoint=checkpoint)
+    fit(loss_of_next_batch, [optimiser], course)
 
 
 def _loss(seen: Prediction, truth: Tensor) -> Tensor:

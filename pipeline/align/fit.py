@@ -23,8 +23,11 @@ def fit_shift(
     eastings, northings = (np.linspace(bounds[axis], bounds[axis + 2], _LATTICE) for axis in (0, 1))
     nodes = np.stack(np.meshgrid(eastings, northings, indexing="ij"), axis=-1).reshape(-1, 2)
     extent = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
+    for _ in range(2):  # A match that slid along a road is near enough to agree, and still pulls.
+        residuals = np.linalg.norm(_smoothed(places, offsets, places, extent) - offsets, axis=1)
+        close = residuals <= max(2.5 * np.median(residuals), 0.4 * pixel_m)
+        places, offsets = places[close], offsets[close]
     field = _smoothed(places, offsets, nodes, extent).clip(-MAX_SHIFT_PX * pixel_m, MAX_SHIFT_PX * pixel_m)
-    residuals = np.linalg.norm(_smoothed(places, offsets, places, extent) - offsets, axis=1)
     return Shift(
         outcome="aligned",
         eastings=eastings.tolist(),

@@ -112,7 +112,8 @@ def _year(text: str) -> int:
     plain = re.sub(r"^(\d)[,.'’\s](\d{3})$", r"\1\2", text)
     years = re.findall(r"(?<![\d.,])\d{4}(?![\ds])|(?<=\d\.)\d{4}$", plain)
     span = re.fullmatch(r"\d{4}\s*[-–/]\s*(1[3-9]|[2-9]\d)", plain)
-    if len(years) != 1 or span or plain.startswith("-") or not _EARLIEST_YEAR <= int(years[0]) <= date.today().year:
+    odd_number = re.fullmatch(r"-.*|\d{4}[.,]\d*[1-9]\d*", plain)
+    if len(years) != 1 or span or odd_number or not _EARLIEST_YEAR <= int(years[0]) <= date.today().year:
         raise ValueError(
             f"{text!r} is not a possible year. Give one year from {_EARLIEST_YEAR} to {date.today().year}, "
             "and the start of a span as year_from."

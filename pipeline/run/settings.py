@@ -16,12 +16,14 @@ from pipeline.grid import LonLatBox, checked_box
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Path = Field(STARTER, description="Model folder.")
-    workers: int | None = Field(None, ge=1, le=1024, description="Model actors; by default one for each GPU, or core.")
-    chunk: int = Field(1024, ge=64, le=16384, description="Side of a unit of model work, in cube pixels.")
-    bbox: LonLatBox | None = Field(None, description="West, south, east, north, in WGS 84 degrees.")
-    crs: str | None = Field(None, description="The cube's CRS, in metres.")
-    resolution: float | None = Field(None, ge=0.01, le=1000, description="The cube's pixel, in metres.")
+    model: Path = Field(default=STARTER, description="Model folder.")
+    workers: int | None = Field(
+        default=None, ge=1, le=1024, description="Model actors; by default one for each GPU, or core."
+    )
+    chunk: int = Field(default=1024, ge=64, le=16384, description="Side of a unit of model work, in cube pixels.")
+    bbox: LonLatBox | None = Field(default=None, description="West, south, east, north, in WGS 84 degrees.")
+    crs: str | None = Field(default=None, description="The cube's CRS, in metres.")
+    resolution: float | None = Field(default=None, ge=0.01, le=1000, description="The cube's pixel, in metres.")
 
     @field_validator("crs", mode="before")
     @classmethod

@@ -8,6 +8,7 @@ import pandas as pd
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.grid import LON_LAT
+from pipeline.tables.geoparquet import write_geoparquet
 
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 
@@ -39,7 +40,7 @@ def save(buildings: gpd.GeoDataFrame, path: Path) -> None:
             if suffix in (".csv", ".json"):
                 draft.write_text(as_text(buildings, suffix[1:]))
             elif suffix == ".parquet":
-                buildings.to_parquet(draft, schema_version="1.1.0", write_covering_bbox=True)
+                write_geoparquet(buildings, draft)
             else:
                 (buildings.to_crs(LON_LAT) if suffix == ".geojson" else buildings).to_file(draft, layer="buildings")
     except OSError as error:

@@ -10,23 +10,16 @@ import geopandas as gpd
 
 from pipeline.files import replacing
 from pipeline.run.folder import FORMAT, RunFolder
+from pipeline.tables.geoparquet import write_geoparquet
 
 _PUBLIC = ("buildings", "observations")
-_ROWS_A_GROUP = 50_000
 
 
 def publish(folder: RunFolder, tables: dict[str, gpd.GeoDataFrame], provenance: dict[str, Any]) -> None:
     edition, current = folder.tables / uuid4().hex[:12], folder.tables / "current"
     for name, table in tables.items():
         (edition / name).mkdir(parents=True)
-        table.to_parquet(
-            edition / name / "part-0.parquet",
-            index=False,
-            schema_version="1.1.0",
-            write_covering_bbox=True,
-            compression="zstd",
-            row_group_size=_ROWS_A_GROUP,
-        )
+        write_geoparquet(table, edition / name / "part-0.parquet")
     (edition / "manifest.json").write_text(json.dumps({"mapstrata_format": FORMAT} | provenance, indent=1))
     previous = current.resolve().name
     _link(current, Path(edition.name))

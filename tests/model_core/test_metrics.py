@@ -1,0 +1,27 @@
+import numpy as np
+
+from model_core.metrics import Tally, tally
+
+
+def series(*stays):
+    """Each stay is an id, a first and a last edition, a column and a width."""
+    labels = np.zeros((4, 10, 100), np.int32)
+    for identity, first, last, x, width in stays:
+        labels[first : last + 1, :, x : x + width] = identity
+    return labels
+
+
+def test_iou_runs_over_space_and_time():
+    truth = series((1, 0, 3, 0, 10), (2, 0, 3, 20, 10), (3, 0, 3, 40, 10))
+    found = series((9, 0, 3, 1, 10), (8, 1, 3, 20, 10), (7, 2, 3, 40, 10), (6, 0, 0, 60, 10))
+    assert tally(found, truth) == Tally(matched=2, predicted=4, true=3, dated=1)
+
+
+def test_specks_count_neither_for_nor_against():
+    truth = series((1, 0, 0, 0, 1), (2, 0, 0, 10, 1), (3, 0, 0, 20, 2))
+    found = series((1, 0, 0, 0, 1), (2, 0, 0, 30, 1), (3, 0, 0, 40, 2))
+    assert tally(found, truth, speck_px=20) == Tally(matched=0, predicted=1, true=1)
+
+
+def test_nothing_against_nothing_is_an_empty_tally():
+    assert tally(series(), series()) == Tally()

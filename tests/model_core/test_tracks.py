@@ -1,0 +1,47 @@
+import numpy as np
+
+from model_core.footprint import Footprint
+from model_core.tracks import Detection, Sighting, TrackBook
+
+
+def block(x, y, width=10, height=10, logit=6):
+    return Sighting(Footprint.largest_in(np.ones((height, width), np.float32), x, y), logit)
+
+
+def book(*editions):
+    return TrackBook([[Detection(box, 0.9) for box in boxes] for boxes in editions])
+
+
+def test_a_second_prompt_on_a_tracked_building_adds_nothing():
+    tracks = book([], [])
+    tracks.enter(1, 0.9, {1: block(0, 0), 0: block(0, 0)}, partial=False)
+    assert tracks.enter(0, 0.9, {0: block(1, 1), 1: block(1, 1)}, partial=False) is None
+    assert [sorted(track.footprints) for track in tracks.tracks] == [[0, 1]]
+
+
+def test_a_doubtful_sighting_counts_only_where_the_detector_agrees():
+    tracks = book([], [(0, 0, 10, 10)], [])
+    track = tracks.enter(2, 0.9, {2: block(0, 0), 1: block(0, 0, logit=0.5), 0: block(0, 0, logit=0.5)}, partial=False)
+    assert sorted(track.footprints) == [1, 2]
+
+
+def test_a_building_that_the_tracker_lost_and_the_detector_found_stays_one_building():
+    tracks = book([], [])
+    tracks.enter(1, 0.9, {1: block(0, 0), 0: block(0, 0, logit=-9)}, partial=False)
+    tracks.enter(0, 0.9, {0: block(1, 0), 1: block(0, 0)}, partial=False)
+    assert [sorted(track.footprints) for track in tracks.tracks] == [[0, 1]]
+
+
+def test_a_hut_on_the_site_of_a_later_hall_is_a_building_of_its_own():
+    tracks = book([], [])
+    tracks.enter(1, 0.9, {1: block(0, 0, 40), 0: block(0, 0, logit=-9)}, partial=False)
+    tracks.enter(0, 0.9, {0: block(0, 0), 1: block(0, 0, 40)}, partial=False)
+    assert [sorted(track.footprints) for track in tracks.tracks] == [[1], [0]]
+
+
+def test_parts_of_a_long_building_are_joined_even_when_the_middle_comes_last():
+    tracks = book([])
+    for x in (0, 160, 80):
+        tracks.enter(0, 0.9, {0: block(x, 0, 100)}, partial=True)
+    (track,) = tracks.tracks
+    assert (track.footprints[0].box, track.footprints[0].area) == ((0, 0, 260, 10), 2600)

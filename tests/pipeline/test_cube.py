@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import rasterio
+import xarray
+from affine import Affine
+from pyproj import CRS
+from rasterio.control import GroundControlPoint
+from rasterio.warp import Resampling, calculate_default_transform, reproject
+
+from pipeline.align.shift import Shift
+from pipeline.cube.store import Cube
+from pipeline.grid import Region
+from pipeline.run.job import check_job, claimed
+from pipeline.run.plan import Plan
+from pipeline.run.settings import Settings
+from pipeline.synthetic_archive import NORTH, PIXEL_M, TRANSFORM, WEST, write_scan
+
+LEFT, TOP = int(WEST / PIXEL_M), -int(NORTH / PIXEL_M)
+SHEET = Region(LEFT, TOP, LEFT + 512, TOP + 512)
+
+
+def ingest(folder, rows, header="path,year"):
+    (folder / "c.csv").write_text("\n".join([header, *rows]))
+    plan = Plan(check_job(folder / "c.csv", folder / "out", Settings(crs="EPSG:2056", resolution=PIXEL_M)))
+    with claimed(plan.job):
+        plan.prepare()
+        for unit in [*sum(plan.align_waves, []), *plan.ingest_units]:
+            if not unit.record.exists():
+                unit.work(unit.record)
+    return Cube(folder / "out/cube.zarr"), plan
+
+
+def write_bands(path, bands, **profile):
+    profile = {"crs": "EPSG:2056", "transform": TRANSFORM} | profile
+    return rasterio.open(path, "w", "GTiff", bands.shape[2], bands.shape[1], len(bands), dtype=bands.dtype, **profile)
+
+
+def difference(a, b):
+    return np.abs(a.astype(int) - b)[8:-8, 8:-8].mean()
+
+
+@pytest.fixture
+def image(archive):
+    return archive.editions[-1].image
+
+
+def test_a_sheet_on_the_grid_is_stored_exactly_and_opens_georeferenced_in_xarray(tmp_path, image):
+    write_scan(tmp_path / "a.tif", image)
+    ingest(tmp_path, ["a.tif,1900"])
+    cube = xarray.open_zarr(tmp_path / "out/cube.zarr")
+    sheet = cube.sel(year=1900, x=slice(WEST, WEST + 640), y=slice(NORTH, NORTH - 640))
+    assert np.array_equal(sheet["pixels"].transpose("y", "x", "band"), image)
+    assert (sheet["sheet"] == 1).all() and int((cube["sheet"] > 0).sum()) == 512 * 512
+    assert CRS.from_cf(cube["spatial_ref"].attrs).to_epsg() == 2056
+
+
+@pytest.mark.parametrize("form", ["quarter turn", "south up", "turned 20°", "degrees", "finer", "control points"])
+def test_any_georeferencing_lands_in_the_same_place(tmp_path, image, form):
+    bands, crs = image.transpose(2, 0, 1), "EPSG:4326" if form == "degrees" else "EPSG:2056"
+    transform, width, height = {
+        "quarter turn": (TRANSFORM @ Affine(0, 1, 0, -1, 0, 512), 512, 512),
+        "south up": (TRANSFORM @ Affine(1, 0, 0, 0, -1, 512), 512, 512),
+        "turned 20°": (TRANSFORM @ Affine.rotation(20, (256, 256)) @ Affine.translation(-100, -100), 720, 720),
+        "degrees": calculate_default_transform("EPSG:2056", crs, 700, 700, WEST, NORTH - 640, WEST + 640, NORTH),
+        "finer": (TRANSFORM @ Affine.scale(1 / 3), 1536, 1536),
+        "control points": (TRANSFORM, 512, 512),
+    }[form]
+    warped = np.zeros((3, height, width), np.uint8)
+    reproject(bands, warped, TRANSFORM, None, None, "EPSG:2056", None, transform, crs, resampling=Resampling.cubic)
+    points = [GroundControlPoint(row, column, *(TRANSFORM @ (column, row))) for row in (0, 512) for column in (0, 512)]
+    placed = {"transform": None, "gcps": points} if form == "control points" else {"transform": transform}
+    with write_bands(tmp_path / "a.tif", warped, crs=crs, **placed) as scan:
+        scan.write(warped)
+    stored = ingest(tmp_path, ["a.tif,1900"])[0].read(1900, SHEET).pixels
+    assert difference(stored, image) < difference(np.roll(image, 1, 0), image) / 2.5
+
+
+@pytest.mark.parametrize("form", ["grey", "palette", "16-bit", "float", "rgba", "black as no data"])
+def test_any_band_layout_gives_the_same_pixels(tmp_path, image, form):
+    grey = image[None, ..., 1].copy()
+    grey[:, 100:115, 100:120] = 0
+    bands = {
+        "palette": 255 - grey,
+        "16-bit": grey.astype(np.uint16).repeat(3, 0) * 257,
+        "float": grey.astype(np.float32) / 255,
+        "rgba": np.concatenate([grey, grey, grey, np.full_like(grey, 255)]),
+    }.get(form, grey)
+    with write_bands(tmp_path / "a.tif", bands, nodata=0 if "no data" in form else None) as scan:
+        scan.write(bands)
+        if form == "palette":
+            scan.write_colormap(1, {255 - value: (value,) * 3 for value in range(256)})
+    layer = ingest(tmp_path, ["a.tif,1900"])[0].read(1900, SHEET)
+    assert np.array_equal(layer.pixels, grey.repeat(3, 0).transpose(1, 2, 0)) and layer.sheets.all()
+
+
+def test_the_collar_and_transparent_ground_are_not_covered(tmp_path, image):
+    bands = np.concatenate([image.transpose(2, 0, 1), np.full((1, 512, 512), 255, np.uint8)])
+    bands[3, 300:] = 0
+    with write_bands(tmp_path / "a.tif", bands) as scan:
+        scan.write(bands)
+    row = f"a.tif,1900,{WEST + 50},{NORTH - 600},{WEST + 500},{NORTH - 25}"
+    layer = ingest(tmp_path, [row], "path,year,west,south,east,north")[0].read(1900, SHEET)
+    expected = np.zeros((512, 512), bool)
+    expected[20:300, 40:400] = True
+    assert np.array_equal(layer.sheets > 0, expected) and (layer.pixels[~expected] == 255).all()
+
+
+@pytest.mark.parametrize(("scales", "switch"), [(("", ""), 250), (("25000", "50000"), 300), (("50000", "25000"), 200)])
+def test_where_sheets_overlap_the_larger_scale_wins_and_then_the_deeper(tmp_path, image, scales, switch):
+    write_scan(tmp_path / "a.tif", image[:, :300])
+    write_scan(tmp_path / "b.tif", image[:, 200:], TRANSFORM @ Affine.translation(200, 0))
+    cube, _ = ingest(tmp_path, [f"a.tif,1900,{scales[0]}", f"b.tif,1900,{scales[1]}"], "path,year,scale")
+    assert cube.read(1900, SHEET).sheets[256].tolist() == [1] * switch + [2] * (512 - switch)
+    assert np.array_equal(cube.read(1900, SHEET).pixels, image)
+
+
+def test_the_cube_keeps_its_chunks_as_the_archive_grows_and_drops_a_removed_sheet(tmp_path, image):
+    far = Region(LEFT - 40_000, TOP - 30_000, LEFT - 39_488, TOP - 29_488)
+    write_scan(tmp_path / "a.tif", image)
+    write_scan(tmp_path / "far.tif", image[::-1], TRANSFORM @ Affine.translation(-40_000, -30_000))
+    write_scan(tmp_path / "twin.tif", image[::-1], TRANSFORM @ Affine.translation(-40_000, -30_000))
+    before = {unit.record: unit.record.stat().st_mtime_ns for unit in ingest(tmp_path, ["a.tif,1900"])[1].ingest_units}
+    cube, _ = ingest(tmp_path, ["a.tif,1900", "far.tif,1850", "twin.tif,1900"])
+    assert cube.years == [1850, 1900] and before == {record: record.stat().st_mtime_ns for record in before}
+    assert np.array_equal(cube.read(1900, SHEET).pixels, image) and not cube.read(1850, SHEET).sheets.any()
+    assert np.array_equal(cube.read(1900, far).pixels, image[::-1])
+    assert len([path for path in (tmp_path / "out/cube.zarr/pixels/c").rglob("*") if path.is_file()]) <= 9
+    assert not ingest(tmp_path, ["a.tif,1900", "far.tif,1850"])[0].read(1900, far).sheets.any()
+
+
+def test_shifts_between_editions_are_measured_to_a_fraction_of_a_pixel(tmp_path, archive):
+    archive.write(tmp_path)
+    _, plan = ingest(tmp_path, [f"A1_{year}.tif,{year}" for year in archive.years])
+    places = np.random.default_rng(0).uniform([WEST, NORTH - 640], [WEST + 640, NORTH], (20, 2))
+    for sheet, edition in zip(plan.job.sheets, archive.editions, strict=True):
+        measured = plan.job.grid.to_pixels(Shift.read(plan.shift_record(sheet)).at(places))
+        assert np.abs(measured - edition.shift_xy).max() < 0.5
+
+
+def test_a_stretched_sheet_is_straightened_and_a_placed_one_never_moves(tmp_path, image):
+    write_scan(tmp_path / "old.tif", image)
+    write_scan(tmp_path / "new.tif", image, TRANSFORM @ Affine.translation(4, -9) @ Affine.scale(1.008))
+    ingest(tmp_path, ["old.tif,1900"])
+    cube, _ = ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])
+    assert np.array_equal(cube.read(1900, SHEET).pixels, image)
+    assert difference(cube.read(1950, SHEET).pixels, image) < difference(np.roll(image, 1, 0), image) / 2
+
+
+def test_a_sheet_that_matches_nothing_is_not_moved(tmp_path, image):
+    write_scan(tmp_path / "new.tif", image)
+    write_scan(tmp_path / "old.tif", np.rot90(image))
+    cube, plan = ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])
+    assert Shift.read(plan.shift_record(plan.job.sheets[0])).outcome == "unmatched"
+    assert np.array_equal(cube.read(1900, SHEET).pixels, np.rot90(image))
