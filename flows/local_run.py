@@ -7,7 +7,6 @@ from flows.embedded_prefect import embedded_prefect
 from flows.embedded_ray import embedded_ray
 from flows.progress import say
 from model_core.sam.base_weights import fetch_base_weights
-from pipeline.align.shift import Shift
 from pipeline.run.job import check_job, claimed
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
@@ -53,7 +52,7 @@ def _summary(plan: Plan, out: Path) -> str:
     counts, years = json.loads(plan.tables_record.read_bytes()), sorted({sheet.year for sheet in plan.used_sheets})
     span = f"{len(years)} editions, {years[0]} to {years[-1]}" if len(years) > 1 else f"the edition of {years[0]}"
     lines = [f"{counts['buildings']:,} buildings in {span}; {counts['demolished']:,} demolished."]
-    if unmatched := [s.file_name for s in plan.used_sheets if Shift.read(plan.shift_record(s)).outcome == "unmatched"]:
+    if unmatched := [sheet.file_name for sheet, shift in plan.shifts().items() if not shift.in_frame]:
         names = ", ".join(unmatched[:3]) + (f" and {len(unmatched) - 3} more" if len(unmatched) > 3 else "")
         lines.append(f"Could not be aligned: {names}. Dates that rest on these are flagged `unaligned`.")
     return "\n".join(

@@ -12,7 +12,7 @@ from model_core.device import device_of, fastest_precision
 from model_core.footprint import Box, Footprint, box_iou
 from model_core.frame import Frame
 from model_core.sam.network import TrackerNetwork
-from model_core.sam.windows import Window, encode_windows, follow
+from model_core.sam.windows import Follower, Window, encode_windows
 from model_core.tracks import Detection, Sighting, Track, TrackBook
 
 # Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
@@ -78,13 +78,20 @@ class Linker:
     def _track_batch(self, batch: list[_Prompt], order: tuple[int, ...]) -> list[dict[int, Sighting]]:
         device, windows = device_of(self.network), [prompt.window for prompt in batch]
         boxes = torch.from_numpy(np.stack([prompt.window.fractions(prompt.box) for prompt in batch])).to(device)
-        editions = (encode_windows(self.network, self.frames[edition], windows, self.zoom) for edition in order)
+        follower, followed = Follower(self.network, boxes), list(range(len(batch)))
         sightings: list[dict[int, Sighting]] = [{} for _ in batch]
         with torch.inference_mode(), fastest_precision(device):
-            for edition, seen in zip(order, follow(self.network, editions, boxes), strict=True):
-                masks, presence = seen.masks.cpu().numpy(), seen.presence.tolist()
-                for own, window, logits, logit in zip(sightings, windows, masks, presence, strict=True):
-                    own[edition] = Sighting(Footprint.largest_in(logits, *window.xy), logit)
+            for edition in order:
+                seen = follower.step(
+                    encode_windows(self.network, self.frames[edition], [windows[n] for n in followed], self.zoom)
+                )
+                for n, logits, logit in zip(followed, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
+                    sightings[n][edition] = Sighting(Footprint.largest_in(logits, *windows[n].xy), logit)
+                if edition == order[0]:  # What the tracker turns down here costs nothing more.
+                    followed = [n for n in followed if sightings[n][edition].probability(batch[n].score) > 0.5]
+                    if not followed:
+                        break
+                    follower.keep(followed)
         return sightings
 
 

@@ -4,10 +4,9 @@ Editions are numbered oldest first. Lengths are model pixels.
 """
 
 from dataclasses import dataclass, field
-from math import log
 from statistics import fmean
 
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from model_core.footprint import Box, BoxIndex, Footprint, box_iou
 
@@ -32,6 +31,10 @@ class Sighting:
     footprint: Footprint | None
     presence_logit: float
 
+    def probability(self, detector_score: float) -> float:
+        """The tracker's and the detector's log odds added, as those of two independent witnesses."""
+        return float(expit(self.presence_logit + logit(min(detector_score, 0.95)))) if self.footprint else 0.0
+
 
 @dataclass(eq=False)
 class Track:
@@ -47,6 +50,18 @@ class Track:
         """Halfway between the best and the mean evidence, so that one poor print does not sink it."""
         evidence = [self.detected[edition] * self.scores[edition] for edition in self.footprints]
         return (max(evidence) + fmean(evidence)) / 2
+
+    def end_at_long_gaps(self, seed: int) -> None:
+        """What stands beyond two editions in a row that show bare ground is another building."""
+        for side in (
+            sorted((e for e in self.scores if e < seed), reverse=True),
+            sorted(e for e in self.scores if e > seed),
+        ):
+            missed = 0
+            for edition in side:
+                if missed > 1 and self.footprints.pop(edition, None):
+                    self.scores[edition] = 0.0
+                missed = 0 if edition in self.footprints else missed + 1
 
 
 class TrackBook:
@@ -71,6 +86,7 @@ class TrackBook:
             self._weigh(track, edition, sighting, floor=score if edition == seed or partial else _UNDETECTED_SCORE)
         if (own := track.footprints.get(seed)) is None:
             return None
+        track.end_at_long_gaps(seed)
         if rivals := self._rivals(track, seed):
             parts = [rival for rival in rivals if partial or rival.partial]
             if not parts:
@@ -93,11 +109,9 @@ class TrackBook:
         return whole
 
     def _weigh(self, track: Track, edition: int, sighting: Sighting, floor: float) -> None:
-        """Add the tracker's and the detector's log odds, as those of two independent witnesses."""
         footprint = sighting.footprint
         detected = max([floor, *(match.score for match in self._matches(edition, footprint))])
-        odds = min(detected, 0.95) / (1 - min(detected, 0.95))
-        track.scores[edition] = float(expit(sighting.presence_logit + log(odds))) if footprint else 0.0
+        track.scores[edition] = sighting.probability(detected)
         if footprint and track.scores[edition] > 0.5:
             track.footprints[edition], track.detected[edition] = footprint, detected
 

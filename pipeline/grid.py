@@ -48,6 +48,9 @@ class Region:
     def padded(self, px: int) -> "Region":
         return Region(self.left - px, self.top - px, self.right + px, self.bottom + px)
 
+    def moved(self, right: int, down: int) -> "Region":
+        return Region(self.left + right, self.top + down, self.right + right, self.bottom + down)
+
     def snapped(self, size: int) -> "Region":
         """Grown to whole cells."""
         return Region(*(e // size * size for e in self.edges[:2]), *(-(-e // size) * size for e in self.edges[2:]))

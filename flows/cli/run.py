@@ -15,7 +15,9 @@ def run(
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Default: one for each GPU, or else each core.")
     ] = None,
-    chunk: Annotated[int | None, typer.Option(metavar="PX", help="Side of a unit of work. Default: 1024.")] = None,
+    chunk: Annotated[
+        int | None, typer.Option(metavar="PX", help="Side of a unit of work. Default: 1024, less for coarse scans.")
+    ] = None,
     bbox: BoxOption = None,
     crs: Annotated[str | None, typer.Option(help="The grid's CRS. Default: the sheets' own, or UTM.")] = None,
     resolution: Annotated[float | None, typer.Option(metavar="METRES", help="Default: the finest sheet's.")] = None,

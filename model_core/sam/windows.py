@@ -3,7 +3,7 @@
 Lengths are model pixels: those of a scan at the resolution that the model was trained for.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -77,20 +77,31 @@ def encode_windows(network: TrackerNetwork, frame: Frame, windows: Sequence[Wind
     )
 
 
-def follow(network: TrackerNetwork, editions: Iterable[Features], boxes: Tensor) -> Iterator[Prediction]:
-    """Prompt the first edition with boxes, and carry the objects through the rest by memory.
+class Follower:
+    """Prompts the first edition with boxes, and carries the objects through the rest by memory.
 
-    The bank is first in, first out, except that the prompted edition stays in it. Masks are
-    logits in model pixels. Work is done only as results are asked for.
+    The bank is first in, first out, except that the prompted edition stays in it.
     """
-    bank: list[Tensor] = []
-    last: tuple[Features, Prediction] | None = None
-    for features in editions:
-        if last is None:
-            seen = network.prompt(features, boxes)
+
+    def __init__(self, network: TrackerNetwork, boxes: Tensor) -> None:
+        self._network, self._boxes = network, boxes
+        self._bank: list[Tensor] = []
+        self._last: tuple[Features, Prediction] | None = None
+
+    def step(self, features: Features) -> Prediction:
+        """The objects in the next edition, with masks in model pixels."""
+        if self._last is None:
+            seen = self._network.prompt(features, self._boxes)
         else:
-            bank.append(network.remember(*last))
-            del bank[1:-_RECENT_MEMORIES]
-            seen = network.recall(features, bank)
-        last = features, seen
-        yield Prediction(interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0], seen.presence)
+            self._bank.append(self._network.remember(*self._last))
+            del self._bank[1:-_RECENT_MEMORIES]
+            seen = self._network.recall(features, self._bank)
+        self._last = features, seen
+        return Prediction(interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0], seen.presence)
+
+    def keep(self, rows: list[int]) -> None:
+        """Go on with these objects only."""
+        self._bank = [entry[rows] for entry in self._bank]
+        if self._last:
+            features, seen = ([part[rows] for part in whole] for whole in self._last)
+            self._last = Features(*features), Prediction(*seen)

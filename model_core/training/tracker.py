@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from model_core.device import device_of, fastest_precision
 from model_core.sam.network import Prediction, TrackerNetwork
-from model_core.sam.windows import follow
+from model_core.sam.windows import Follower
 from model_core.training.clips import batches
 from model_core.training.loop import Course, fit
 from model_core.training.mistakes import Critic
@@ -35,7 +35,8 @@ def train_tracker(
         images, masks, boxes = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*next(source), strict=True))
         length = images.shape[1] if rng.random() < 0.5 else 2
         with fastest_precision(device), sdpa_kernel(attention):
-            seen = list(follow(network, (network.encode(images[:, n]) for n in range(length)), boxes))
+            follower = Follower(network, boxes)
+            seen = [follower.step(network.encode(images[:, n])) for n in range(length)]
         return torch.stack([_loss(prediction, masks[:, n].float()) for n, prediction in enumerate(seen)]).mean()
 
     named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}

@@ -1,6 +1,7 @@
 """Measure a sheet's shift against sheets that are already placed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Pa
         return
     with open_sheet(sheet, Shift(outcome="anchor"), grid) as own:
         waiting = {region: _ink(own.read(region)) for region in _patches(grid.region_of(shared))}
-    tries, places, offsets = dict.fromkeys(waiting, 0), [], []
+    tries, places, offsets, in_frame = dict.fromkeys(waiting, 0), [], [], 0
     for other, shift in placed:
         ground = other.footprint(grid.crs)
         asked = [r for r in waiting if tries[r] < _TRIES and ground.contains(grid.outline_of(r).centroid)]
@@ -44,8 +45,10 @@ def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Pa
                 if (offset := _offset(waiting[region], _ink(reference.read(region.padded(MAX_SHIFT_PX))))) is not None:
                     places.append(grid.outline_of(region).centroid.coords[0])
                     offsets.append(grid.to_metres(offset))
+                    in_frame += shift.in_frame
                     del waiting[region]
-    fit_shift(np.array(places), np.array(offsets), len(tries), footprint.bounds, grid.resolution_m).write(record)
+    shift = fit_shift(np.array(places), np.array(offsets), len(tries), footprint.bounds, grid.resolution_m)
+    (replace(shift, outcome="adrift") if shift.in_frame and in_frame < len(places) / 2 else shift).write(record)
 
 
 def _patches(area: Region) -> list[Region]:

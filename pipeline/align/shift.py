@@ -20,10 +20,10 @@ class Shift:
 
     `metres[i][j]` is the shift at `eastings[i], northings[j]`; between these it is bilinear.
     An `anchor` overlaps no placed sheet. A sheet that is `unmatched` does, but did not lock on.
-    Neither is moved.
+    Neither is moved. One that is `adrift` was moved, but mostly onto sheets that are not in the frame.
     """
 
-    outcome: Literal["anchor", "aligned", "unmatched"]
+    outcome: Literal["anchor", "aligned", "unmatched", "adrift"]
     eastings: list[float] | None = None
     northings: list[float] | None = None
     metres: list[list[list[float]]] | None = None
@@ -35,6 +35,10 @@ class Shift:
             return np.zeros_like(points_xy)
         axes = np.array([self.eastings, self.northings])
         return np.asarray(RegularGridInterpolator(axes, self.metres)(points_xy.clip(axes[:, 0], axes[:, -1])))
+
+    @property
+    def in_frame(self) -> bool:
+        return self.outcome in ("anchor", "aligned")
 
     @property
     def typical_m(self) -> float:

@@ -11,7 +11,6 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from pyproj import CRS
 
-from pipeline.align.shift import Shift
 from pipeline.cube.store import Cube
 from pipeline.files import replacing, write_json
 from pipeline.report.pictures import MapView
@@ -32,7 +31,7 @@ def write_report(plan: Plan) -> None:
         Cube(job.folder.cube), job.grid, job.grid.region_of(mapped if job.area is None else mapped & job.area)
     )
     gone = buildings[buildings["gone_by"].notna()]
-    shifts = [(sheet, Shift.read(plan.shift_record(sheet))) for sheet in plan.used_sheets]
+    shifts = plan.shifts().items()
     page = jinja2.Environment(loader=jinja2.PackageLoader("pipeline.report", "."), autoescape=True).get_template(
         "page.html"
     )
@@ -49,7 +48,7 @@ def write_report(plan: Plan) -> None:
         gone=[{"label": f"{a} to {b}", "count": len(own)} for (a, b), own in gone.groupby(["last_seen", "gone_by"])],
         gone_path=view.path(gone.geometry, len(buildings)),
         strips=_strips(plan, buildings, view),
-        sheets=sorted(shifts, key=lambda pair: pair[1].outcome != "unmatched")[:_SHEETS_LISTED],
+        sheets=sorted(shifts, key=lambda pair: pair[1].in_frame)[:_SHEETS_LISTED],
         sheet_count=len(shifts),
     )
     with replacing(job.folder.report) as draft:

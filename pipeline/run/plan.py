@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from math import ceil
+from math import ceil, log2
 from operator import or_
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from shapely.geometry.base import BaseGeometry
 
 from model_core.card import HALO_PX
 from pipeline.align.match import align_sheet
-from pipeline.align.shift import MAX_SHIFT_PX
+from pipeline.align.shift import MAX_SHIFT_PX, Shift
 from pipeline.catalogue.sheet import Sheet
 from pipeline.cube.ingest import BLOCK_PX, ingest_block
 from pipeline.cube.layout import lay_out
@@ -33,6 +33,7 @@ from pipeline.segment.chunk import Chunk, segment_chunk
 
 # Raise a stage's number when its results change. That redoes it and the stages after it.
 _VERSIONS = {"align": 1, "ingest": 1, "segment": 1, "stitch": 1, "report": 1}
+_CHUNK_MODEL_PX = 1024
 _SAME_ZOOM = 0.12  # The model copes with this much, and unzoomed pixels are sharper.
 
 
@@ -59,6 +60,9 @@ class Plan:
 
     def shift_record(self, sheet: Sheet) -> Path:
         return self.record("align", sheet.id)
+
+    def shifts(self) -> dict[Sheet, Shift]:
+        return {sheet: Shift.read(self.shift_record(sheet)) for sheet in self.used_sheets}
 
     @cached_property
     def align_waves(self) -> list[list[Unit]]:
@@ -159,20 +163,33 @@ class Plan:
 
     @cached_property
     def _chunks(self) -> dict[Chunk, list[Sheet]]:
-        grid, area = self.job.grid, self.job.area
-        grounds = [reach if area is None else reach & area for reach in self._reach.values()]
-        cores: dict[Region, Region] = {}
-        for ground in grounds:
-            for cell in self._cells_on(ground, self.job.settings.chunk):
-                part = cell & grid.region_of(ground)
-                cores[cell] = cores.get(cell, part) | part
-        chunks = {}
-        for core in sorted(cores.values()):
+        grid, chunks = self.job.grid, {}
+        for core in self._cores():
             halo_px = ceil(HALO_PX / min(self._zooms[sheet] for sheet in self._sheets_on(grid.outline_of(core))))
             sheets = self._sheets_on(grid.outline_of(core.padded(halo_px)))
             zooms = {sheet.year: self._zooms[sheet] for sheet in sorted(sheets, key=self._zooms.__getitem__)}
             chunks[Chunk(core, halo_px, zooms)] = sheets
         return chunks
+
+    def _cores(self) -> Iterator[Region]:
+        """The cells of the chunk grid that have mapped ground, each cut down to that ground."""
+        grid, size = self.job.grid, self.job.settings.chunk or _CHUNK_MODEL_PX
+        cells = {cell for footprint in self.job.footprints for cell in self._cells_on(self._asked(footprint), size)}
+        for cell in sorted(cells):
+            # A shift can carry ground into an empty cell. Its neighbour takes that strip along.
+            beside = (cell.moved(size * x, size * y) in cells for x, y in ((-1, 0), (0, -1), (1, 0), (0, 1)))
+            edges = zip(cell.edges, cell.padded(MAX_SHIFT_PX).edges, beside, strict=True)
+            outline = grid.outline_of(wide := Region(*(own if taken else far for own, far, taken in edges)))
+            sheets = self._sheets_on(outline)
+            ground = self._asked(shapely.union_all([self._reach[sheet] for sheet in sheets])) & outline
+            core = wide & grid.region_of(ground)
+            # Unless the user has chosen, chunks are of like size once they are zoomed, and so of like cost.
+            halvings = 0 if self.job.settings.chunk else max(round(log2(max(map(self._zooms.__getitem__, sheets)))), 0)
+            parts = [core & part for part in self._cells_on(ground, max(size >> halvings, 64))] if halvings else [core]
+            yield from filter(None, parts)
+
+    def _asked(self, ground: BaseGeometry) -> BaseGeometry:
+        return ground if self.job.area is None else ground & self.job.area
 
     def _cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
         grid = self.job.grid

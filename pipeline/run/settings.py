@@ -20,7 +20,9 @@ class Settings(BaseModel):
     workers: int | None = Field(
         default=None, ge=1, le=1024, description="Model actors; by default one for each GPU, or core."
     )
-    chunk: int = Field(default=1024, ge=64, le=16384, description="Side of a unit of model work, in cube pixels.")
+    chunk: int | None = Field(
+        default=None, ge=64, le=16384, description="Side of a unit of model work, in cube pixels."
+    )
     bbox: LonLatBox | None = Field(default=None, description="West, south, east, north, in WGS 84 degrees.")
     crs: str | None = Field(default=None, description="The cube's CRS, in metres.")
     resolution: float | None = Field(default=None, ge=0.01, le=1000, description="The cube's pixel, in metres.")

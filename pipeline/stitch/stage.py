@@ -5,7 +5,6 @@ from importlib.metadata import version
 import geopandas as gpd
 import pandas as pd
 
-from pipeline.align.shift import Shift
 from pipeline.files import write_json
 from pipeline.run.job import listed_sheets
 from pipeline.run.plan import Plan
@@ -58,7 +57,6 @@ def stitch(plan: Plan) -> None:
 
 def _sheets(plan: Plan) -> pd.DataFrame:
     rows = {
-        sheet.id: (sheet.row.name, sheet.row.year_from, Shift.read(plan.shift_record(sheet)).outcome == "unmatched")
-        for sheet in plan.used_sheets
+        sheet.id: (sheet.row.name, sheet.row.year_from, not shift.in_frame) for sheet, shift in plan.shifts().items()
     }
     return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from", "unaligned"])

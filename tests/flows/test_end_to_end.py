@@ -71,9 +71,9 @@ class Command:
                     self.addresses.update(c.laddr.ip for c in process.net_connections("tcp") if c.status == "LISTEN")
             time.sleep(0.4)
 
-    def finish(self):
+    def finish(self, patience_s=5):
         self.watch()
-        alive = psutil.wait_procs(self.children, timeout=10)[1]
+        alive = psutil.wait_procs(self.children, timeout=patience_s)[1]
         assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
         assert not (self.folder / "contacts").exists(), (self.folder / "contacts").read_text()
         assert all(ip_address(address.removeprefix("::ffff:")).is_loopback for address in self.addresses)
@@ -104,9 +104,10 @@ def test_an_interrupted_run_resumes_to_the_same_buildings(catalogue, finished, t
     command.watch(until=lambda: RunFolder(out).records("segment"))
     if interruption == signal.SIGINT:
         os.killpg(command.process.pid, interruption)  # As a terminal does on Ctrl-C.
+        assert command.finish()[0] == 130
     else:
         command.process.kill()
-    assert command.finish()[0] != 0
+        command.process.wait()
     done = {stage: records(out, stage) for stage in ("align", "ingest", "segment")}
     assert RunFolder(out).status()["stages"]["segment"]["left"] > 0
 
@@ -115,6 +116,7 @@ def test_an_interrupted_run_resumes_to_the_same_buildings(catalogue, finished, t
     assert all(before.items() <= records(out, stage).items() for stage, before in done.items())
     score = tally(*(found_labels(folder, YEARS, (512, 512)) for folder in (out, finished)))
     assert score.dated == score.predicted == score.true
+    command.finish(patience_s=90)  # After a kill, two of Ray's agents take a minute to give up.
 
 
 def test_a_chunk_that_fails_is_reported_and_the_others_are_kept(catalogue, finished, tmp_path):

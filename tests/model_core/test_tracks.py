@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from model_core.footprint import Footprint
 from model_core.tracks import Detection, Sighting, TrackBook
@@ -45,3 +46,9 @@ def test_parts_of_a_long_building_are_joined_even_when_the_middle_comes_last():
         tracks.enter(0, 0.9, {0: block(x, 0, 100)}, partial=True)
     (track,) = tracks.tracks
     assert (track.footprints[0].box, track.footprints[0].area) == ((0, 0, 260, 10), 2600)
+
+
+@pytest.mark.parametrize(("shown", "kept"), [("PPaP", [0, 1, 3]), ("PaaP", [3]), ("PPaaPP", [4, 5])])
+def test_a_track_bridges_one_missed_edition_but_not_two(shown, kept):
+    sightings = {n: block(0, 0, logit=9 if letter == "P" else -9) for n, letter in enumerate(shown)}
+    assert sorted(book(*[[]] * len(shown)).enter(len(shown) - 1, 0.9, sightings, partial=False).footprints) == kept
