@@ -12,6 +12,7 @@ from flows.progress import progress_bar, say
 from pipeline.report.page import write_report
 from pipeline.run.folder import STAGES, record_failure
 from pipeline.run.plan import Plan, Unit
+from pipeline.segment.chunk import model_device
 from pipeline.stitch.stage import stitch
 
 
@@ -28,6 +29,10 @@ class Stages:
         _on_actors("ingest", self.readers, [self.plan.ingest_units])
 
     def segment(self) -> None:
+        if not all(unit.record.exists() for unit in self.plan.segment_units):
+            # Asked, not assumed: Ray can see a GPU that this build of torch cannot use.
+            device = self.models.ask(model_device, self.plan.job.settings.model)
+            say(f"Model workers: {len(self.models.actors)}" + (f", on {device}" if device else ""))
         _on_actors("segment", self.models, [self.plan.segment_units])
 
     def stitch(self) -> None:

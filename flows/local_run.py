@@ -10,7 +10,7 @@ from model_core.sam.base_weights import fetch_base_weights
 from pipeline.run.job import check_job, claimed
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
-from pipeline.segment.chunk import load_model
+from pipeline.segment.chunk import model_device
 
 
 def run_locally(catalogue: Path, out: Path, settings: Settings) -> str:
@@ -41,7 +41,7 @@ def _work(plan: Plan, chunks_left: int, most_units: int) -> None:
         from flows.pool import start_pools
 
         readers, models = start_pools(settings.workers, most_units)
-        models.warm(load_model, settings.model, chunks_left)  # It loads while Prefect starts.
+        models.warm(model_device, settings.model, chunks_left)  # It loads while Prefect starts.
         with embedded_prefect():
             from flows.date_archive import Stages, date_archive
 

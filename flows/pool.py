@@ -20,15 +20,17 @@ _RETRIES = 2  # After an actor's death. An exception would only come again.
 class Worker:
     """Runs whatever it is given. What that loads and caches, such as the model, stays loaded."""
 
-    def __init__(self, home: str, threads: int) -> None:
+    def __init__(self, home: str, folder: str, threads: int) -> None:
         import cv2
 
-        os.environ["HOME"] = home  # Ray was started in a private one; caches and credentials are here.
+        # Ray was started in a private folder. The user's caches and credentials are found from these.
+        os.environ["HOME"] = home
+        os.chdir(folder)
         os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
         cv2.setNumThreads(threads)
 
-    def call(self, work: Callable[[Path], object], path: Path) -> None:
-        work(path)
+    def call(self, work: Callable[[Path], object], path: Path) -> object:
+        return work(path)
 
 
 class Pool:
@@ -37,12 +39,17 @@ class Pool:
     def __init__(self, size: int, gpus: float = 0) -> None:
         threads = max(int(ray.cluster_resources()["CPU"]) // size, 1)
         actor: Any = ray.remote(num_cpus=0, num_gpus=gpus, max_restarts=-1, max_task_retries=_RETRIES)(Worker)
-        self.actors = [actor.remote(str(Path.home()), threads) for _ in range(size)]
+        self.actors = [actor.remote(str(Path.home()), os.getcwd(), threads) for _ in range(size)]
 
     def warm(self, load: Callable[[Path], object], path: Path, count: int) -> None:
         """Have some actors start on something that they will need. A failure shows when they do."""
         for actor in self.actors[:count]:
             actor.call.remote(load, path)
+
+    def ask(self, question: Callable[[Path], object], path: Path) -> object:
+        """The first actor's answer, or None if it has none."""
+        answer = self.actors[0].call.remote(question, path)
+        return None if _error_of(answer) else ray.get(answer)
 
     def run(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, str | None]]:
         """Yield each unit as it ends, with its error if it failed."""

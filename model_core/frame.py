@@ -23,6 +23,7 @@ class Frame:
     origin_xy: tuple[int, int] = (0, 0)
     symbol_zoom: float = 1.0
     covered: NDArray[np.bool_] | None = None
+    parts: tuple["Frame", ...] = ()  # Where sheets of several scales meet: a frame for the ground of each.
 
     def covers(self, x: float, y: float) -> bool:
         row, column = floor(y) - self.origin_xy[1], floor(x) - self.origin_xy[0]

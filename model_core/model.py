@@ -1,6 +1,6 @@
 """A building model, loaded for inference: editions in, linked footprints out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ _DETECTED_PX = 96
 
 class BuildingModel:
     def __init__(self, folder: Path, base_weights: Path, device: torch.device) -> None:
+        self.device = device
         self.card = ModelCard.read(folder)
         self.detector = load_detector(folder / DETECTOR_FILE, device)
         self.tracker = TrackerNetwork(base_weights, self.card.memory_layers)
@@ -37,15 +38,7 @@ class BuildingModel:
         returned: footprints are on the frames' grid enlarged by it.
         """
         zoom = max(frame.symbol_zoom for frame in frames)
-        detections = []
-        for frame in frames:
-            found = detect(self.detector, frame, _padded(bounds, 1, _DETECTED_PX / frame.symbol_zoom))
-            detections.append(
-                [
-                    Detection(tuple(box), score)
-                    for box, score in zip((found.boxes * zoom).tolist(), found.scores.tolist(), strict=True)
-                ]
-            )
+        detections = [list(self._detections(frame, bounds, zoom)) for frame in frames]
         tracks = Linker(self.tracker, frames, zoom).link(detections, _padded(bounds, zoom, _TRACKED_PX))
         own = _padded(bounds, zoom, 0)
         return [
@@ -54,6 +47,13 @@ class BuildingModel:
             if track.confidence >= self.card.min_confidence
             and any(box_iou(f.box, own) for f in track.footprints.values())
         ], zoom
+
+    def _detections(self, frame: Frame, bounds: Box, zoom: float) -> Iterator[Detection]:
+        for part in frame.parts or [frame]:
+            found = detect(self.detector, part, _padded(bounds, 1, _DETECTED_PX / part.symbol_zoom))
+            for box, score in zip(found.boxes, found.scores.tolist(), strict=True):
+                if not frame.parts or part.covers(*(box[:2] + box[2:]) / 2):
+                    yield Detection(tuple((box * zoom).tolist()), score)
 
 
 def _padded(box: Box, zoom: float, pad: float) -> Box:

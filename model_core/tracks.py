@@ -59,7 +59,8 @@ class Track:
         ):
             missed = 0
             for edition in side:
-                if missed > 1 and self.footprints.pop(edition, None):
+                if missed > 1 and edition in self.footprints:
+                    del self.footprints[edition]
                     self.scores[edition] = 0.0
                 missed = 0 if edition in self.footprints else missed + 1
 

@@ -100,16 +100,19 @@ def reprojected(shape: BaseGeometry, source_crs: str, target_crs: str) -> BaseGe
 
 def checked_box(box: LonLatBox) -> LonLatBox:
     west, south, east, north = box
-    if not (-180 <= west <= east <= 180 and -90 <= south <= north <= 90):
-        raise BadSettings(
-            f"{' '.join(f'{edge:.10g}' for edge in dict.fromkeys(box))}: not longitude and latitude. "
-            "Give WGS 84 degrees, longitude first, and a box as west south east north."
-        )
+    typed = " ".join(f"{edge:.10g}" for edge in (box[:2] if box[:2] == box[2:] else box))
+    if not (np.abs(box) <= [180, 90, 180, 90]).all():
+        raise BadSettings(f"{typed}: not longitude and latitude. Give WGS 84 degrees, longitude first.")
+    if west > east or south > north:
+        raise BadSettings(f"{typed}: the box's edges are out of order. Give west, south, east, north.")
     return box
 
 
 def box_on_ground(box: LonLatBox, mapped_bounds: NDArray[np.float64], crs: str) -> BaseGeometry:
     """A box or point in `crs`, cut to the mapped ground's surroundings: a projection holds only so much."""
-    around = reprojected(shapely.box(*mapped_bounds), crs, LON_LAT).buffer(0.01)
+    west, south, east, north = transformer(crs, LON_LAT).transform_bounds(*mapped_bounds)
+    spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+    around = shapely.union_all([shapely.box(a - 0.01, south - 0.01, b + 0.01, north + 0.01) for a, b in spans])
     corners = shapely.MultiPoint([box[:2], box[2:]])
-    return reprojected((corners.envelope if corners.envelope.area else corners.convex_hull) & around, LON_LAT, crs)
+    near = (corners.envelope if corners.envelope.area else corners.convex_hull) & around
+    return shapely.union_all([reprojected(part, LON_LAT, crs) for part in shapely.get_parts(near)])

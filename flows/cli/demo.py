@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
-_SIDE_PX = 1280
+_MARKER = ".demo"
+_SEED = 1
+_SIDE_PX = 1024
 _SHOWN = 8
 
 
@@ -23,12 +25,13 @@ def demo(
     from pipeline.tables.query import query
 
     folder, scans = RunFolder(out), out / "scans"
-    if folder.description() and not scans.exists():
+    if folder.description() is None:
+        folder.describe(crs=CRS, resolution_m=PIXEL_M, sheets=[])
+        (out / _MARKER).touch()
+    elif not (out / _MARKER).exists():
         raise BadRunFolder(f"{out}: holds a run that is not the demo's. Give a new or empty folder.")
     say("Drawing a synthetic series: 4 editions of 4 sheets, one sheet missing")
-    archive = SyntheticArchive(make_series(1, _SIDE_PX, _SIDE_PX, buildings=180, max_shift_px=5, family="engraved"))
-    if not folder.description():
-        folder.describe(crs=CRS, resolution_m=PIXEL_M, sheets=[])
+    archive = SyntheticArchive(make_series(_SEED, _SIDE_PX, _SIDE_PX, buildings=180, max_shift_px=5, family="engraved"))
     summary = run_locally(archive.write(scans, across=2, missing=[(YEARS[1], "B2")]), out, Settings(chunk=512))
     found = query(out, built_between=(YEARS[1], YEARS[2]))
     print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")

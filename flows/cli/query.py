@@ -26,12 +26,21 @@ def query(
     ] = None,
 ) -> None:
     """List the buildings that meet every condition given."""
+    from pipeline.errors import BadSettings
+    from pipeline.run.folder import RunFolder
     from pipeline.tables import export
     from pipeline.tables import query as tables
 
+    folder = RunFolder(out)
+    if to and folder.owns(to):
+        raise BadSettings(f"{to}: this is one of the run's own files. Choose another --to.")
+    if to and form != "table" and to.suffix.lower().lstrip(".") not in (form, f"geo{form}"):
+        raise BadSettings(f"{to}: its ending chooses the format, and is not .{form}. Leave out --format.")
     found = tables.query(out, point=point, bbox=bbox, built_between=built_between, standing_in=standing_in)
     if to:
         export.save(found, to)
     else:
         sys.stdout.write(export.as_text(found, form))
     print(f"{len(found):,} building{'s' * (len(found) != 1)}" + (f" written to {to}" if to else ""), file=sys.stderr)
+    if not folder.status()["stages"]["stitch"]["done"]:
+        print("These are the tables of an earlier run. The latest one is not finished.", file=sys.stderr)

@@ -47,7 +47,7 @@ _RENAMES = (
 
 def fetch_base_weights() -> Path:
     """The weights file. Once it is cached, nothing is asked of the network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # Workers are given the path.
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # Not needed to import the inference path.
 
     if isinstance(cached := try_to_load_from_cache(BASE_REPOSITORY, _FILE), str):
         return Path(cached)

@@ -24,15 +24,18 @@ _MIN_CORRELATION = 0.12
 _RUNNER_UP = 0.8
 
 
-def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], grid: Grid) -> None:
+def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], against: str, grid: Grid) -> None:
     """Write the sheet's shift. `neighbours` overlap it; those whose record exists are placed."""
+    replace(_measure(sheet, neighbours, grid), against=against).write(record)
+
+
+def _measure(sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], grid: Grid) -> Shift:
     placed = [(other, Shift.read(path)) for other, path in neighbours if path.exists()]
     placed.sort(key=lambda pair: abs(pair[0].year - sheet.year))
     footprint = sheet.footprint(grid.crs)
     shared = shapely.union_all([other.footprint(grid.crs) for other, _ in placed]) & footprint
     if shared.buffer(-2 * MAX_SHIFT_PX * grid.resolution_m).is_empty:
-        Shift(outcome="anchor").write(record)
-        return
+        return Shift(outcome="anchor")
     with open_sheet(sheet, Shift(outcome="anchor"), grid) as own:
         waiting = {region: _ink(own.read(region)) for region in _patches(grid.region_of(shared))}
     tries, places, offsets, in_frame = dict.fromkeys(waiting, 0), [], [], 0
@@ -48,7 +51,7 @@ def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Pa
                     in_frame += shift.in_frame
                     del waiting[region]
     shift = fit_shift(np.array(places), np.array(offsets), len(tries), footprint.bounds, grid.resolution_m)
-    (replace(shift, outcome="adrift") if shift.in_frame and in_frame < len(places) / 2 else shift).write(record)
+    return replace(shift, outcome="adrift") if shift.in_frame and in_frame < len(places) / 2 else shift
 
 
 def _patches(area: Region) -> list[Region]:

@@ -29,6 +29,7 @@ class Shift:
     metres: list[list[list[float]]] | None = None
     matches: int = 0
     residual_m: float | None = None
+    against: str = ""  # Names the set of sheets that overlapped it when it was measured.
 
     def at(self, points_xy: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.metres is None:

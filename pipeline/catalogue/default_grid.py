@@ -15,7 +15,7 @@ _SCALE_TOLERANCE = 0.005
 def default_grid(sheets: Sequence[Sheet], crs: str | None, resolution_m: float | None) -> Grid:
     """The sheets' commonest CRS if it is in metres and true to scale, else the local UTM zone."""
     if crs is None:
-        lon, lat = np.median([sheet.footprint(LON_LAT).centroid.coords[0] for sheet in sheets], axis=0)
+        lon, lat = sorted(sheet.footprint(LON_LAT).centroid.coords[0] for sheet in sheets)[len(sheets) // 2]
         own = Counter(sheet.crs for sheet in sheets).most_common(1)[0][0]
         utm = f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60}"
         crs = CRS(own).to_string() if is_in_metres(own) and _is_true_to_scale(own, lon, lat) else utm

@@ -12,6 +12,7 @@ from typing import TypeVar
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from pipeline.catalogue.secrets import without_secrets
 from pipeline.errors import BadCatalogue
 
 Value = TypeVar("Value")
@@ -30,6 +31,11 @@ class Row:
     crs: str | None = None
     neatline: tuple[float, ...] | None = None  # West, south, east, north, in the sheet's CRS.
 
+    @property
+    def source(self) -> str:
+        """The location as it may be shown and stored."""
+        return without_secrets(self.location)
+
 
 def read_rows(catalogue: Path) -> list[Row]:
     try:
@@ -39,7 +45,7 @@ def read_rows(catalogue: Path) -> list[Row]:
             f"{catalogue}: cannot be read ({error.strerror}). Give the path of a catalogue CSV."
         ) from error
     except UnicodeError as error:
-        raise BadCatalogue(f"{catalogue}: not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        raise BadCatalogue(f"{catalogue}: not UTF-8 text. Give a catalogue CSV, saved as 'CSV UTF-8'.") from error
     try:
         records = _records(text)
     except (ValueError, csv.Error) as error:
@@ -51,7 +57,7 @@ def read_rows(catalogue: Path) -> list[Row]:
             if rows.setdefault(row.location, row) != row:
                 raise ValueError(f"{cells['path']} is listed above with other values. Keep one row for each scan.")
         except ValueError as error:
-            raise BadCatalogue(f"{catalogue}, line {line}: {error}") from error
+            raise BadCatalogue(f"{catalogue}, line {line}: {without_secrets(str(error))}") from None
     if not rows:
         raise BadCatalogue(f"{catalogue}: lists no sheet. Add a row with a path and a year for each scan.")
     return list(rows.values())
@@ -98,7 +104,7 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
         raise ValueError(f"the neatline of {path} is not a box. Give all of west < east and south < north, or none.")
     return Row(
         location=path if "://" in path else str(folder / path.replace("\\", "/")),
-        name=cells.get("sheet") or Path(path.replace("\\", "/")).stem,
+        name=cells.get("sheet") or Path(without_secrets(path).replace("\\", "/")).stem,
         year=year,
         year_from=year_from,
         scale=optional("scale", _scale),

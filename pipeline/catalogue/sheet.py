@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 import shapely.affinity
 from affine import Affine
+from pyproj import Geod
 from pyproj.exceptions import ProjError
 from shapely.geometry.base import BaseGeometry
 
@@ -20,6 +21,8 @@ from pipeline.grid import LON_LAT, reprojected
 from pipeline.scans.pixels import open_scan
 
 _INCH_M = 0.0254
+_MAX_DEGREES = 15
+_DPI_RANGE = 30, 5000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,13 +36,13 @@ class Sheet:
     @cached_property
     def id(self) -> str:
         """Changes with the file and with its row, but not when the archive's folder moves."""
-        source = self.file_name if self.stamp else self.row.location
+        source = self.file_name if self.stamp else self.row.source
         row = vars(self.row) | {"location": source}
         return fingerprint(row, self.stamp, self.crs, tuple(self.transform)[:6], self.size_xy)
 
     @property
     def file_name(self) -> str:
-        return Path(self.row.location.partition("?")[0]).name
+        return Path(self.row.source).name
 
     @property
     def year(self) -> int:
@@ -54,8 +57,12 @@ class Sheet:
     def footprint(self, crs: str) -> BaseGeometry:
         return reprojected(self.mapped, self.crs, crs)
 
+    @property
+    def pixel_count(self) -> float:
+        return float(self.mapped.area / abs(self.transform.determinant))
+
     def pixel_m(self, crs: str) -> float:
-        return float(np.sqrt(self.footprint(crs).area * abs(self.transform.determinant) / self.mapped.area))
+        return float(np.sqrt(self.footprint(crs).area / self.pixel_count))
 
     def model_pixel_m(self, crs: str, dpi: float) -> float:
         """The ground under one pixel of this sheet, had it been scanned at `dpi`."""
@@ -76,31 +83,42 @@ def inspect_sheet(row: Row) -> Sheet:
     stamp = None
     if "://" not in row.location:
         if not os.path.isfile(row.location):
-            raise BadScan(f"{row.location}: no such file. Correct its path, which is relative to the catalogue.")
+            raise BadScan(f"{row.source}: no such file. Correct its path, which is relative to the catalogue.")
         stamp = os.path.getsize(row.location), int(os.path.getmtime(row.location) * 1000)
     with open_scan(row.location) as scan:
         if scan.transform.is_identity or scan.transform.is_degenerate:
             raise BadScan(
-                f"{row.location}: the scan is not georeferenced. Georeference it, or put its world file beside it."
+                f"{row.source}: the scan is not georeferenced. Georeference it, or put its world file beside it."
             )
         if not (crs := row.crs or (scan.crs and scan.crs.to_wkt())):
-            raise BadScan(
-                f"{row.location}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056."
-            )
+            raise BadScan(f"{row.source}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
         sheet = Sheet(row=row, crs=crs, transform=scan.transform, size_xy=(scan.width, scan.height), stamp=stamp)
     if not sheet.mapped.area:
         raise BadScan(
-            f"{row.location}: its neatline lies outside the scan. Give west, south, east, north in the scan's CRS."
+            f"{row.source}: its neatline lies outside the scan. Give west, south, east, north in the scan's CRS."
         )
-    if not _is_on_earth(sheet):
-        raise BadScan(
-            f"{row.location}: its coordinates are nowhere on Earth in its CRS. Correct the catalogue's crs column."
-        )
+    _check_on_earth(sheet)
     return sheet
 
 
-def _is_on_earth(sheet: Sheet) -> bool:
+def _check_on_earth(sheet: Sheet) -> None:
+    source = sheet.row.source
     try:
-        return bool((np.abs(sheet.footprint(LON_LAT).bounds) <= [360, 90, 360, 90]).all())
+        west, south, east, north = (footprint := sheet.footprint(LON_LAT)).bounds
     except (ProjError, shapely.errors.GEOSException):
-        return False
+        west = south = east = north = np.nan
+    if not (np.abs([west, south, east, north]) <= [360, 90, 360, 90]).all():
+        raise BadScan(f"{source}: its coordinates are nowhere on Earth in its CRS. Correct the catalogue's crs column.")
+    if max(east - west, north - south) > _MAX_DEGREES:
+        raise BadScan(
+            f"{source}: it spans more than {_MAX_DEGREES}° or crosses the 180th meridian. "
+            "Check its CRS, or give a smaller neatline."
+        )
+    if sheet.row.scale:
+        ground_m2 = abs(Geod(ellps="WGS84").geometry_area_perimeter(footprint)[0])
+        dpi = sheet.row.scale * _INCH_M / np.sqrt(ground_m2 / sheet.pixel_count)
+        if not _DPI_RANGE[0] <= dpi <= _DPI_RANGE[1]:
+            raise BadScan(
+                f"{source}: at 1:{sheet.row.scale:,.0f} it would be a scan of {dpi:.0f} dpi, and {_DPI_RANGE[0]} to "
+                f"{_DPI_RANGE[1]} are possible. Correct its scale or its CRS."
+            )

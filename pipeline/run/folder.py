@@ -40,8 +40,11 @@ class RunFolder:
     def description(self) -> dict[str, Any] | None:
         """What `run.json` says, or None if the folder is still to be made. Anything else is refused."""
         marker = self.path / "run.json"
-        if not self.path.exists() or (self.path.is_dir() and set(os.listdir(self.path)) <= _DESKTOP_LITTER):
-            return None
+        try:
+            if not self.path.exists() or (self.path.is_dir() and set(os.listdir(self.path)) <= _DESKTOP_LITTER):
+                return None
+        except OSError as error:
+            raise BadRunFolder(f"{self.path}: cannot be opened ({error.strerror}). Give another folder.") from error
         try:
             description = dict(json.loads(marker.read_bytes()))
             version = int(description["mapstrata_format"])
@@ -59,7 +62,19 @@ class RunFolder:
         return description
 
     def describe(self, **description: object) -> None:
-        write_json(self.path / "run.json", {"mapstrata_format": FORMAT} | description)
+        try:
+            write_json(self.path / "run.json", {"mapstrata_format": FORMAT} | description)
+        except OSError as error:
+            raise BadRunFolder(f"{self.path}: cannot be written ({error.strerror}). Give another folder.") from error
+
+    def owns(self, path: Path) -> bool:
+        own = (self.path / "run.json", self.cube, self.tables, self.state)
+        return any(path.resolve().is_relative_to(part.resolve()) for part in own)
+
+    def has_lost_product(self, stage: str) -> bool:
+        """Whether what the stage made has been deleted, which voids its records."""
+        product = {"ingest": self.cube, "stitch": self.path / "buildings", "report": self.report}.get(stage)
+        return product is not None and not product.exists()
 
     def expect(self, records: dict[str, list[str]]) -> None:
         """Store the work list: for each stage, the names of the records that a complete run has."""
@@ -77,7 +92,8 @@ class RunFolder:
         for stage in STAGES:
             names, held = set(expected.get(stage, ())), self.records(stage)
             failed = sorted(name for name in names - held if name + _FAILED in held)
-            stages[stage] = {"done": len(names & held), "failed": len(failed), "left": len(names - held) - len(failed)}
+            done = 0 if self.has_lost_product(stage) else len(names & held)
+            stages[stage] = {"done": done, "failed": len(failed), "left": len(names) - done - len(failed)}
             errors += [json.loads((self.state / stage / (name + _FAILED)).read_bytes()) for name in failed]
         complete = bool(expected) and not any(counts["failed"] or counts["left"] for counts in stages.values())
         return {"complete": complete, "stages": stages, "errors": errors}

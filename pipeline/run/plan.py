@@ -1,7 +1,7 @@
 """A run as units of work, each with a record that is named by everything the unit depends on.
 
 Work lists come from the sheets' footprints, so empty country costs nothing. A placed sheet never
-moves, so a sheet's id stands for its shift too, and every name is known before any work is done.
+moves, so the name of its shift's record stands for both, and every name is known before any work.
 """
 
 import json
@@ -34,6 +34,7 @@ from pipeline.segment.chunk import Chunk, segment_chunk
 # Raise a stage's number when its results change. That redoes it and the stages after it.
 _VERSIONS = {"align": 1, "ingest": 1, "segment": 1, "stitch": 1, "report": 1}
 _CHUNK_MODEL_PX = 1024
+_MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
 _SAME_ZOOM = 0.12  # The model copes with this much, and unzoomed pixels are sharper.
 
 
@@ -53,32 +54,47 @@ class Plan:
         }
         self._index = shapely.STRtree(list(self._reach.values()))
         self._zooms = {sheet: self._zoom(sheet) for sheet in job.sheets}
+        self.shift_records = {sheet: self._shift_record(sheet) for sheet in job.sheets}
 
     def record(self, stage: str, *inputs: object, suffix: str = ".json") -> Path:
         versions = list(_VERSIONS.values())[: list(_VERSIONS).index(stage) + 1]
         return self.job.folder.state / stage / (fingerprint(versions, inputs) + suffix)
 
-    def shift_record(self, sheet: Sheet) -> Path:
-        return self.record("align", sheet.id)
+    def _neighbours(self, sheet: Sheet) -> tuple[list[Sheet], str]:
+        others = [other for other in self._sheets_on(self._reach[sheet]) if other.year != sheet.year]
+        return others, fingerprint([other.id for other in others])
+
+    def _shift_record(self, sheet: Sheet) -> Path:
+        """A shift into the frame is final. Any other is measured again when the sheet's neighbours change."""
+        attempt = 0
+        while (record := self.record("align", sheet.id, attempt)).exists():
+            if (shift := Shift.read(record)).in_frame or shift.against == self._neighbours(sheet)[1]:
+                break
+            attempt += 1
+        return record
+
+    def _placed(self, sheets: list[Sheet]) -> list[str]:
+        return [self.shift_records[sheet].name for sheet in sheets]
 
     def shifts(self) -> dict[Sheet, Shift]:
-        return {sheet: Shift.read(self.shift_record(sheet)) for sheet in self.used_sheets}
+        return {sheet: Shift.read(self.shift_records[sheet]) for sheet in self.used_sheets}
 
     @cached_property
     def align_waves(self) -> list[list[Unit]]:
         """Newest year first. A wave must be done before the next starts, which aligns to it."""
         waves = defaultdict(list)
         for sheet in self.used_sheets:
-            others = [(s, self.shift_record(s)) for s in self._sheets_on(self._reach[sheet]) if s.year != sheet.year]
-            work = partial(align_sheet, sheet=sheet, neighbours=others, grid=self.job.grid)
-            waves[sheet.year].append(Unit(sheet.file_name, self.shift_record(sheet), work))
+            others, against = self._neighbours(sheet)
+            neighbours = [(other, self.shift_records[other]) for other in others]
+            work = partial(align_sheet, sheet=sheet, neighbours=neighbours, against=against, grid=self.job.grid)
+            waves[sheet.year].append(Unit(sheet.file_name, self.shift_records[sheet], work))
         return [waves[year] for year in sorted(waves, reverse=True)]
 
     @cached_property
     def ingest_units(self) -> list[Unit]:
         units = []
         for (year, block), sheets in self._used_blocks.items():
-            placed = [(sheet, self.shift_record(sheet)) for sheet in sheets]
+            placed = [(sheet, self.shift_records[sheet]) for sheet in sheets]
             work = partial(ingest_block, cube_path=self.job.folder.cube, block=block, sheets=placed, grid=self.job.grid)
             units.append(Unit(f"{year}, block at {block.left}, {block.top}", self._block_record(block, sheets), work))
         return units
@@ -87,7 +103,7 @@ class Plan:
     def segment_units(self) -> list[Unit]:
         job, units = self.job, []
         for chunk, sheets in self._chunks.items():
-            inputs = chunk.core.edges, chunk.halo_px, [sheet.id for sheet in sheets], job.model_digest
+            inputs = chunk.core.edges, chunk.halo_px, self._placed(sheets), job.model_digest
             work = partial(
                 segment_chunk, cube_path=job.folder.cube, chunk=chunk, model=job.settings.model, grid=job.grid
             )
@@ -103,7 +119,7 @@ class Plan:
     @cached_property
     def tables_record(self) -> Path:
         chunks = [unit.record.name for unit in self.segment_units]
-        return self.record("stitch", chunks, [sheet.id for sheet in self.job.sheets], self.job.settings.bbox)
+        return self.record("stitch", chunks, self._placed(self.job.sheets), self.job.settings.bbox)
 
     @property
     def report_record(self) -> Path:
@@ -111,14 +127,14 @@ class Plan:
 
     def check_scans(self) -> None:
         """Refuse a scan that was cut short. Sheets that are placed have been read before."""
-        new = [sheet.row.location for sheet in self.used_sheets if not self.shift_record(sheet).exists()]
+        new = [sheet.row.location for sheet in self.used_sheets if not self.shift_records[sheet].exists()]
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(check_whole, new))
 
     def prepare(self) -> None:
         """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
         folder = self.job.folder
-        if not folder.cube.exists():
+        if folder.has_lost_product("ingest"):
             shutil.rmtree(folder.state / "ingest", ignore_errors=True)
         self._erase_stale_blocks()
         parts = (
@@ -126,9 +142,9 @@ class Plan:
         )
         lay_out(folder.cube, self.job.grid, self.job.sheets, reduce(or_, parts))
         # There is one set of tables and one report, so only the latest record of each holds.
-        for record, product in ((self.tables_record, folder.path / "buildings"), (self.report_record, folder.report)):
+        for record in (self.tables_record, self.report_record):
             for stored in record.parent.glob("*"):
-                if stored != record or not product.exists():
+                if stored != record or folder.has_lost_product(record.parent.name):
                     stored.unlink()
         units = {"align": sum(self.align_waves, []), "ingest": self.ingest_units, "segment": self.segment_units}
         names = {stage: [unit.record.name for unit in own] for stage, own in units.items()}
@@ -146,7 +162,7 @@ class Plan:
             record.unlink()
 
     def _block_record(self, block: Region, sheets: list[Sheet]) -> Path:
-        return self.record("ingest", block.edges, [sheet.id for sheet in sheets])
+        return self.record("ingest", block.edges, self._placed(sheets))
 
     @cached_property
     def _blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
@@ -166,9 +182,10 @@ class Plan:
         grid, chunks = self.job.grid, {}
         for core in self._cores():
             halo_px = ceil(HALO_PX / min(self._zooms[sheet] for sheet in self._sheets_on(grid.outline_of(core))))
+            halo_px = min(halo_px, _MAX_HALO_PX)
             sheets = self._sheets_on(grid.outline_of(core.padded(halo_px)))
-            zooms = {sheet.year: self._zooms[sheet] for sheet in sorted(sheets, key=self._zooms.__getitem__)}
-            chunks[Chunk(core, halo_px, zooms)] = sheets
+            years, zooms = sorted({sheet.year for sheet in sheets}), {sheet.id: self._zooms[sheet] for sheet in sheets}
+            chunks[Chunk(core, halo_px, years, zooms)] = sheets
         return chunks
 
     def _cores(self) -> Iterator[Region]:

@@ -37,6 +37,8 @@ class Settings(BaseModel):
     @field_validator("bbox")
     @classmethod
     def _on_earth(cls, box: LonLatBox) -> LonLatBox:
+        if box[0] == box[2] or box[1] == box[3]:
+            raise ValueError("the box has no area. Give west < east and south < north.")
         return checked_box(box)
 
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
+from pipeline.catalogue.secrets import without_secrets
 from pipeline.errors import BadScan
 
 _MARGIN_PX = 49
@@ -28,14 +29,17 @@ def open_scan(location: str) -> Iterator[DatasetReader]:
     """Any failure to open or read it, inside the block too, becomes an error that names the file."""
     try:
         with ExitStack() as stack:
-            stack.enter_context(rasterio.Env(GDAL_CACHEMAX=256 * 2**20))
+            stack.enter_context(rasterio.Env(GDAL_CACHEMAX=256 * 2**20, GDAL_HTTP_TIMEOUT=300))
             scan = stack.enter_context(rasterio.open(location))
             if scan.transform.is_identity and scan.gcps[0]:
                 scan = stack.enter_context(WarpedVRT(scan, add_alpha=ColorInterp.alpha not in scan.colorinterp))
             yield scan
     except RasterioError as error:
         cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
-        raise BadScan(f"{location}: not a readable image ({cause}). Replace the file, or remove its row.") from error
+        if "://" in location and (query := location.partition("?")[2]):
+            cause = cause.replace(query, "")  # GDAL also quotes the last part of a URL on its own.
+        message = f"{location}: not a readable image ({cause}). Replace the file, or remove its row."
+        raise BadScan(without_secrets(message.replace(location, without_secrets(location)))) from None
 
 
 def check_whole(location: str) -> None:
@@ -45,8 +49,10 @@ def check_whole(location: str) -> None:
 
 
 class ScanPixels:
-    def __init__(self, scan: DatasetReader) -> None:
-        self._scan = scan
+    _whites: ClassVar[dict[str, float]] = {}  # By sheet: finding one can mean decoding the whole scan.
+
+    def __init__(self, scan: DatasetReader, sheet_id: str) -> None:
+        self._scan, self._id = scan, sheet_id
         kinds = list(scan.colorinterp)
         colours = ColorInterp.red, ColorInterp.green, ColorInterp.blue
         if set(colours) <= set(kinds):
@@ -57,15 +63,18 @@ class ScanPixels:
 
     def read(self, window: Window, shape: tuple[int, int]) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
         """RGB `(h, w, 3)` reduced to `shape`, and where it is not transparent (None: everywhere)."""
-        resampling = Resampling.nearest if self._is_palette else Resampling.average
-        values = self._scan.read(
-            self._bands, window=window, out_shape=(len(self._bands), *shape), resampling=resampling
-        )
         if self._is_palette:
-            rgb = self._palette[values[0]]
+            # Indices cannot be averaged, so colours are, from a few samples for each pixel.
+            sampled = min(3 * shape[0], window.height), min(3 * shape[1], window.width)
+            colours = self._palette[self._scan.read(1, window=window, out_shape=sampled)]
+            rgb = np.asarray(cv2.resize(colours, shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)
         else:
-            if self._white != 255 or values.dtype != np.uint8:
-                values = np.rint(np.nan_to_num(values * (255 / self._white), nan=255).clip(0, 255)).astype(np.uint8)
+            out_shape = len(self._bands), *shape
+            values = self._scan.read(self._bands, window=window, out_shape=out_shape, resampling=Resampling.average)
+            if self._id not in self._whites:
+                self._whites[self._id] = self._find_white()
+            if (white := self._whites[self._id]) != 255 or values.dtype != np.uint8:
+                values = np.rint(np.nan_to_num(values * (255 / white), nan=255).clip(0, 255)).astype(np.uint8)
             rgb = np.stack([values[band % len(values)] for band in range(3)], axis=-1)
         return rgb, self._opaque(window, shape)
 
@@ -91,8 +100,7 @@ class ScanPixels:
             table[value] = colour[:3]
         return table
 
-    @cached_property
-    def _white(self) -> float:
+    def _find_white(self) -> float:
         """The value of white: the smallest usual range that holds a sample of the whole scan."""
         if self._scan.dtypes[0] == "uint8":
             return float(2 ** int(self._scan.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8)) - 1)

@@ -79,4 +79,4 @@ def _slope(lattice: NDArray[Any]) -> float:
 @contextmanager
 def open_sheet(sheet: Sheet, shift: Shift, grid: Grid) -> Iterator[SheetReader]:
     with open_scan(sheet.row.location) as scan:
-        yield SheetReader(sheet, shift, grid, ScanPixels(scan))
+        yield SheetReader(sheet, shift, grid, ScanPixels(scan, sheet.id))

@@ -1,7 +1,8 @@
 """Find and link the buildings of one chunk, in all the years that cover it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,8 @@ CHUNK_RESULT = pa.schema(
 class Chunk:
     core: Region
     halo_px: int
-    zooms: dict[int, float]  # For each year that comes near, the zoom that brings its symbols to the model's size.
+    years: list[int]
+    zooms: dict[str, float]  # By sheet id: the zoom that brings its symbols to the model's size.
 
 
 @cache
@@ -55,14 +57,15 @@ def load_model(folder: Path) -> "BuildingModel":
     return BuildingModel(folder, fetch_base_weights(), pick_device())
 
 
+def model_device(folder: Path) -> str:
+    return load_model(folder).device.type
+
+
 def segment_chunk(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid: Grid) -> None:
     """Write every building that touches the chunk's core, whole even where it runs into the halo."""
     cube, region = Cube(cube_path), chunk.core.padded(chunk.halo_px)
-    layers = {year: layer for year in sorted(chunk.zooms) if (layer := cube.read(year, region)).sheets.any()}
-    frames = [
-        Frame(layer.pixels, (region.left, region.top), chunk.zooms[year], layer.sheets != NO_SHEET)
-        for year, layer in layers.items()
-    ]
+    layers = {year: layer for year in chunk.years if (layer := cube.read(year, region)).sheets.any()}
+    frames = [_frame(layer, region, cube, chunk.zooms) for layer in layers.values()]
     rows = []
     if frames:
         tracks, zoom = load_model(model).find(frames, chunk.core.edges)
@@ -71,6 +74,18 @@ def segment_chunk(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid
             rows += [shared | seen for seen in _observations(track, zoom, layers, region, cube, grid)]
     with replacing(record) as draft:
         pq.write_table(pa.Table.from_pylist(rows, CHUNK_RESULT), draft)
+
+
+def _frame(layer: Layer, region: Region, cube: Cube, zooms: dict[str, float]) -> Frame:
+    """One year, in parts if its sheets here differ in scale."""
+    numbers: dict[float, list[int]] = defaultdict(list)
+    for number in np.flatnonzero(np.bincount(layer.sheets.ravel())[1:]).tolist():
+        numbers[zooms[cube.sheets[number]["id"]]].append(number + 1)
+    whole = Frame(layer.pixels, (region.left, region.top), max(numbers), layer.sheets != NO_SHEET)
+    if len(numbers) == 1:
+        return whole
+    parts = (replace(whole, symbol_zoom=zoom, covered=np.isin(layer.sheets, own)) for zoom, own in numbers.items())
+    return replace(whole, parts=tuple(parts))
 
 
 def _observations(

@@ -9,7 +9,7 @@ YEARS = ["built_after", "first_seen", "last_seen", "gone_by"]
 
 
 def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
-    """One row for each `building`. Only `absent` bounds an interval.
+    """One row for each `building`. Only `absent` bounds an interval, at its sheet's `year_from`.
 
     Each observation also has its sheet's `year_from`, and `unaligned` if that sheet did not lock on.
     """
@@ -21,13 +21,14 @@ def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
         confidence=("confidence", "max"),
     )
     absent = observations[observations["state"] == "absent"].join(buildings[["first_seen", "last_seen"]], on="building")
-    before, after = absent["year"] < absent["first_seen"], absent["year"] > absent["last_seen"]
+    before, after = absent["year"] < absent["first_seen"], absent["year_from"] > absent["last_seen"]
     buildings["built_after"] = absent[before].groupby("building")["year_from"].max()
-    buildings["gone_by"] = absent[after].groupby("building")["year"].min()
+    buildings["gone_by"] = absent[after].groupby("building")["year_from"].min()
     dated = observations.join(buildings[YEARS], on="building")
-    decisive = dated[YEARS].eq(dated["year"], axis=0).any(axis=1) | (dated["year_from"] == dated["built_after"])
+    proven = dated["year"].where(dated["state"] == "present", dated["year_from"])
+    decisive = dated[YEARS].eq(proven, axis=0).any(axis=1)
     flagged = {
-        "gap": absent.loc[~before & ~after, "building"],
+        "gap": absent.loc[~before & (absent["year"] < absent["last_seen"]), "building"],
         "unaligned": dated.loc[decisive & dated["unaligned"], "building"],
     }
     flags = pd.Series("", buildings.index, dtype="str")

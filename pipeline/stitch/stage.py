@@ -25,7 +25,7 @@ def stitch(plan: Plan) -> None:
     buildings = gpd.GeoDataFrame(date_buildings(observations), crs=job.grid.crs)
     if job.area is not None:
         buildings = buildings[buildings.intersects(job.area)]
-        observations = observations[observations["building"].isin(buildings.index)]
+    observations = observations[observations["building"].isin(buildings.index)]
     if len(buildings):
         buildings = buildings.iloc[buildings.hilbert_distance(buildings.total_bounds).argsort(kind="stable")]
 

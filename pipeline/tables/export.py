@@ -4,12 +4,14 @@ from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
+from pyogrio.errors import DataSourceError
 
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.grid import LON_LAT
 from pipeline.tables.geoparquet import write_geoparquet
 
+_EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 
 
@@ -20,7 +22,7 @@ def as_text(buildings: gpd.GeoDataFrame, form: str) -> str:
         confidence=buildings["confidence"].astype(float).round(2),
         lon=points.x.round(7),
         lat=points.y.round(7),
-        area_m2=buildings.area.round().astype(int),
+        area_m2=buildings.to_crs(_EQUAL_AREA).area.round().astype(int),
     )
     if form == "csv":
         return str(rows.to_csv(index=False))
@@ -43,5 +45,7 @@ def save(buildings: gpd.GeoDataFrame, path: Path) -> None:
                 write_geoparquet(buildings, draft)
             else:
                 (buildings.to_crs(LON_LAT) if suffix == ".geojson" else buildings).to_file(draft, layer="buildings")
-    except OSError as error:
-        raise BadSettings(f"{path}: cannot be written ({error.strerror}). Choose another --to.") from error
+    except (OSError, DataSourceError) as error:
+        raise BadSettings(
+            f"{path}: cannot be written ({getattr(error, 'strerror', error)}). Choose another --to."
+        ) from error

@@ -30,6 +30,9 @@ def query(
     run, path = folder.existing(), folder.path / "buildings"
     if not path.exists():
         raise BadRunFolder(f"{out}: the run has no tables yet. Finish it by repeating its `mapstrata run` command.")
+    for year in (*(built_between or ()), standing_in or 0):
+        if not 0 <= year <= 9999:
+            raise BadSettings(f"{year} is not a year. Give one like 1950.")
     wanted = pc.scalar(True)
     if built_between:
         if built_between[0] > built_between[1]:
@@ -40,7 +43,7 @@ def query(
     mapped = shapely.total_bounds([shapely.box(*sheet["bounds"]) for sheet in run["sheets"]])
     places = [box_on_ground(checked_box(box), mapped, run["crs"]) for box in (point and (*point, *point), bbox) if box]
     for place in places:
-        west, south, east, north = place.bounds
+        west, south, east, north = place.bounds  # NaN, which nothing matches, if it is off the map.
         wanted &= (pc.field("bbox", "xmin") <= east) & (pc.field("bbox", "xmax") >= west)
         wanted &= (pc.field("bbox", "ymin") <= north) & (pc.field("bbox", "ymax") >= south)
     found = gpd.read_parquet(path.resolve(), filters=wanted)

@@ -37,6 +37,7 @@ def scans(tmp_path, monkeypatch):
     write_scan(tmp_path / "good.tif", pixels)
     write_scan(tmp_path / "metres-as-degrees.tif", pixels, crs="EPSG:4326")
     write_scan(tmp_path / "elsewhere.tif", pixels, TRANSFORM @ Affine.translation(9000, 0))
+    write_scan(tmp_path / "world.tif", pixels, Affine(0.6, 0, -180, 0, -0.3, 90), crs="EPSG:4326")
     for name in ("plain.png", "no-crs.png", "cut.jpg"):
         Image.fromarray(pixels).save(tmp_path / name)
     for name in ("no-crs.pgw", "cut.jgw"):
@@ -60,6 +61,9 @@ def scans(tmp_path, monkeypatch):
         ("plain.png,1900", "", "plain.png: the scan is not georeferenced"),
         ("no-crs.png,1900", "", "no-crs.png: the scan has no CRS"),
         ("metres-as-degrees.tif,1900", "", "nowhere on Earth"),
+        ("world.tif,1900", "", "spans more than 15°"),
+        ("good.tif,1900,,250", "", "a scan of 5 dpi"),
+        ("good.tif,1900", "--bbox 8 47 7 46", "out of order"),
         ("good.tif,", "", "line 2: good.tif has no year"),
         ("good.tif,9100", "", "not a possible year"),
         ("", "", "lists no sheet"),
@@ -73,7 +77,7 @@ def scans(tmp_path, monkeypatch):
     ],
 )
 def test_bad_input_gets_one_line_and_exit_2_and_nothing_is_written(mapstrata, scans, row, flags, cause):
-    (scans / "c.csv").write_text(f"path,year,crs\n{row}\n")
+    (scans / "c.csv").write_text(f"path,year,crs,scale\n{row}\n")
     code, out, error = mapstrata("run", "c.csv", "--out", "out", *flags.split())
     assert (code, out, error.count("\n")) == (2, "", 1) and cause in error
     assert not (scans / "out").exists()
@@ -127,3 +131,13 @@ def test_query_gives_the_same_rows_in_every_format(mapstrata, finished, tmp_path
         == rows[0]
     )
     assert mapstrata("query", finished, "--point", -122.4, 37.8, "--format", "json")[:2] == (0, "[]\n")
+
+
+def test_neither_the_demo_nor_an_export_writes_over_a_run(mapstrata, finished, tmp_path):
+    out = shutil.copytree(finished, tmp_path / "out", symlinks=True)
+    (out / "scans").mkdir()
+    before = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
+    assert mapstrata("demo", out)[0] == 2
+    for own in ("run.json", "buildings/part-0.parquet"):
+        assert mapstrata("query", out, "--to", out / own)[0] == 2
+    assert before == {path: path.stat().st_mtime_ns for path in out.rglob("*")}

@@ -133,7 +133,7 @@ def test_shifts_between_editions_are_measured_to_a_fraction_of_a_pixel(tmp_path,
     _, plan = ingest(tmp_path, [f"A1_{year}.tif,{year}" for year in archive.years])
     places = np.random.default_rng(0).uniform([WEST, NORTH - 640], [WEST + 640, NORTH], (20, 2))
     for sheet, edition in zip(plan.job.sheets, archive.editions, strict=True):
-        measured = plan.job.grid.to_pixels(Shift.read(plan.shift_record(sheet)).at(places))
+        measured = plan.job.grid.to_pixels(Shift.read(plan.shift_records[sheet]).at(places))
         assert np.abs(measured - edition.shift_xy).max() < 0.5
 
 
@@ -150,5 +150,16 @@ def test_a_sheet_that_matches_nothing_is_not_moved(tmp_path, image):
     write_scan(tmp_path / "new.tif", image)
     write_scan(tmp_path / "old.tif", np.rot90(image))
     cube, plan = ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])
-    assert Shift.read(plan.shift_record(plan.job.sheets[0])).outcome == "unmatched"
+    assert Shift.read(plan.shift_records[plan.job.sheets[0]]).outcome == "unmatched"
     assert np.array_equal(cube.read(1900, SHEET).pixels, np.rot90(image))
+
+
+def test_correcting_a_misplaced_sheet_brings_the_others_into_the_frame(tmp_path, image):
+    rows = [f"{year}.tif,{year}" for year in (1900, 1920, 1940)]
+    for year, off in ((1900, 0), (1920, 3), (1940, 86)):
+        write_scan(tmp_path / f"{year}.tif", image, TRANSFORM @ Affine.translation(off, 0))
+    assert [shift.outcome for shift in ingest(tmp_path, rows)[1].shifts().values()] == ["adrift", "unmatched", "anchor"]
+    write_scan(tmp_path / "1940.tif", image)
+    cube, plan = ingest(tmp_path, rows)
+    assert [shift.outcome for shift in plan.shifts().values()] == ["aligned", "aligned", "anchor"]
+    assert difference(cube.read(1920, SHEET).pixels, image) < 1

@@ -5,7 +5,7 @@ from affine import Affine
 from pipeline.catalogue.default_grid import default_grid
 from pipeline.catalogue.rows import Row
 from pipeline.catalogue.sheet import Sheet
-from pipeline.grid import Grid, Region
+from pipeline.grid import LON_LAT, Grid, Region, box_on_ground, transformer
 
 
 def test_cells_cover_a_region_exactly_once_wherever_it_lies():
@@ -40,3 +40,10 @@ def test_the_default_grid_is_in_true_metres(crs, west, north, pixel, chosen, met
     sheet = Sheet(row=row, crs=crs, transform=Affine(pixel, 0, west, 0, -pixel, north), size_xy=(500, 500), stamp=None)
     grid = default_grid([sheet], None, None)
     assert (grid.crs, grid.resolution_m) == (chosen, pytest.approx(metres, abs=0.003))
+
+
+@pytest.mark.parametrize("lon", [179.9999, -179.9999])
+def test_a_point_is_found_on_either_side_of_the_180th_meridian(lon):
+    x, y = transformer(LON_LAT, "EPSG:3460").transform(lon, -16.8)
+    place = box_on_ground((lon, -16.8, lon, -16.8), np.array([x - 900, y - 900, x + 900, y + 900]), "EPSG:3460")
+    assert place.coords[0] == pytest.approx((x, y))

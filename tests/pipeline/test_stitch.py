@@ -51,6 +51,8 @@ def test_every_history_gets_ordered_dates_that_its_editions_bear_out():
 
 def test_a_partly_revised_sheet_proves_absence_only_at_its_first_year():
     assert dates(date_buildings(observed("aP").assign(year_from=[1885, 1910])).iloc[0])[:2] == (1885, 1910)
+    gone = date_buildings(observed("Pa", "Pa").assign(year_from=[1900, 1905, 1900, 1895]))
+    assert [(dates(row)[3], row["flags"]) for _, row in gone.iterrows()] == [(1905, ""), (None, "")]
 
 
 def test_only_dates_that_rest_on_an_unaligned_sheet_are_flagged():
