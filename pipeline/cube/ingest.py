@@ -45,5 +45,8 @@ def ingest_block(
     beyond = (best <= 0) & (reaching == 1)
     layer.pixels[beyond], layer.sheets[beyond] = WHITE, NO_SHEET
     year = sheets[0][0].year
+    # Noted first, so that a block which is left half written is erased like any stale one.
+    begun = record.with_suffix(".begun")
+    write_json(begun, {"year": year, "block": block.edges})
     cube.write(year, block, layer)
-    write_json(record, {"year": year, "block": block.edges})
+    begun.rename(record)
