@@ -54,9 +54,7 @@ def main() -> None:
     parser.add_argument("--picture", type=Path)
     arguments = parser.parse_args()
     cost = run(arguments.catalogue, arguments.out, "--bbox", *map(str, PRESIDIO))
-    print(
-        f"{len(query(arguments.out))} buildings in {cost.seconds:.0f} s, largest worker {cost.worker_bytes / 1e9:.2f} GB"
-    )
+    print(f"{len(query(arguments.out))} buildings in {cost.seconds:.0f} s, worker {cost.worker_bytes / 1e9:.2f} GB")
     print(query(arguments.out, bbox=BAKER_BEACH).value_counts(["built_after", "first_seen"], dropna=False))
     if arguments.picture:
         draw(arguments.out, arguments.picture)

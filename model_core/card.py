@@ -22,6 +22,7 @@ class ModelCard:
     dpi: float  # The scan resolution at which symbols have the size that the model learnt.
     lora_rank: int
     memory_layers: int
+    presence_bias: float  # Added to the tracker's logits: training shows it far more false prompts than maps do.
     min_confidence: float
     training: dict[str, Any] = field(default_factory=dict)
 

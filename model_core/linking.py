@@ -16,7 +16,7 @@ from model_core.sam.windows import Follower, Window, encode_windows
 from model_core.tracks import Detection, Sighting, Track, TrackBook
 
 # Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
-_SEED_SCORES = (0.55, 0.25)
+_SEED_SCORES = (0.55, 0.28)
 _CELLS_A_BATCH = {"cpu": 24 * 9, "cuda": 1024 * 9}
 _LONG_PX = 30
 _STUB_PX = 40
@@ -37,6 +37,7 @@ class Linker:
     network: TrackerNetwork
     frames: Sequence[Frame]
     zoom: float
+    presence_bias: float
 
     def link(self, detections: list[list[Detection]], bounds: Box) -> list[Track]:
         """Tracks for the detections that meet `bounds`; both are in model pixels."""
@@ -78,7 +79,7 @@ class Linker:
     def _track_batch(self, batch: list[_Prompt], order: tuple[int, ...]) -> list[dict[int, Sighting]]:
         device, windows = device_of(self.network), [prompt.window for prompt in batch]
         boxes = torch.from_numpy(np.stack([prompt.window.fractions(prompt.box) for prompt in batch])).to(device)
-        follower, followed = Follower(self.network, boxes), list(range(len(batch)))
+        follower, followed = Follower(self.network, boxes, self.presence_bias), list(range(len(batch)))
         sightings: list[dict[int, Sighting]] = [{} for _ in batch]
         with torch.inference_mode(), fastest_precision(device):
             for edition in order:

@@ -39,7 +39,9 @@ class BuildingModel:
         """
         zoom = max(frame.symbol_zoom for frame in frames)
         detections = [list(self._detections(frame, bounds, zoom)) for frame in frames]
-        tracks = Linker(self.tracker, frames, zoom).link(detections, _padded(bounds, zoom, _TRACKED_PX))
+        tracks = Linker(self.tracker, frames, zoom, self.card.presence_bias).link(
+            detections, _padded(bounds, zoom, _TRACKED_PX)
+        )
         own = _padded(bounds, zoom, 0)
         return [
             track

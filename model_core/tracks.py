@@ -4,6 +4,7 @@ Editions are numbered oldest first. Lengths are model pixels.
 """
 
 from dataclasses import dataclass, field
+from math import inf, log
 from statistics import fmean
 
 from scipy.special import expit, logit
@@ -14,7 +15,11 @@ _MATCH_IOU = 0.35  # Between a detection's box and a footprint's.
 SAME_GROUND = 0.5  # Share of the smaller of two footprints in one edition.
 _SAME_SHAPE_IOU = 0.6  # Between footprints in different editions.
 JOINT_AREA_PX = 12  # Between two parts of a long building.
-_UNDETECTED_SCORE = 0.04
+_UNDETECTED_SCORE = 0.1
+# A logistic fit to whether tracks were true, on synthetic development series. The terms are 1, the
+# best and the mean detector score, the mean presence logit, and the log of the number of sightings.
+_CONFIDENCE_WEIGHTS = (-7.9, 6.0, 4.0, 0.3, 1.9)
+_MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
 
 
 @dataclass(eq=False)
@@ -42,14 +47,16 @@ class Track:
 
     footprints: dict[int, Footprint] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
-    detected: dict[int, float] = field(default_factory=dict)
+    detected: dict[int, float] = field(default_factory=dict)  # The detector's score of each footprint.
+    presence: dict[int, float] = field(default_factory=dict)  # The tracker's logit for it.
     partial: bool = False  # It ran over the edge of its window, so other tracks may be parts of it.
 
     @property
     def confidence(self) -> float:
-        """Halfway between the best and the mean evidence, so that one poor print does not sink it."""
-        evidence = [self.detected[edition] * self.scores[edition] for edition in self.footprints]
-        return (max(evidence) + fmean(evidence)) / 2
+        detected = [self.detected[edition] for edition in self.footprints]
+        presence = min(fmean(self.presence[edition] for edition in self.footprints), _MOST_PRESENCE)
+        terms = 1, max(detected), fmean(detected), presence, log(min(len(detected), _MOST_SIGHTINGS))
+        return float(expit(sum(weight * term for weight, term in zip(_CONFIDENCE_WEIGHTS, terms, strict=True))))
 
     def end_at_long_gaps(self, seed: int) -> None:
         """What stands beyond two editions in a row that show bare ground is another building."""
@@ -115,6 +122,7 @@ class TrackBook:
         track.scores[edition] = sighting.probability(detected)
         if footprint and track.scores[edition] > 0.5:
             track.footprints[edition], track.detected[edition] = footprint, detected
+            track.presence[edition] = sighting.presence_logit
 
     def _matches(self, edition: int, footprint: Footprint | None) -> list[Detection]:
         if footprint is None:
@@ -142,6 +150,7 @@ class TrackBook:
                 whole.footprints[edition] | footprint if edition in whole.footprints else footprint
             )
             whole.detected[edition] = max(part.detected[edition], whole.detected.get(edition, 0))
+            whole.presence[edition] = max(part.presence[edition], whole.presence.get(edition, -inf))
             self._claims[edition].add(footprint.box, whole)
             for match in self._matches(edition, footprint):
                 match.explained = True

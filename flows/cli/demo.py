@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 _MARKER = ".demo"
-_SEED = 1
+_SEED = 5
 _SIDE_PX = 1024
 _SHOWN = 8
 

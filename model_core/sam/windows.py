@@ -83,8 +83,8 @@ class Follower:
     The bank is first in, first out, except that the prompted edition stays in it.
     """
 
-    def __init__(self, network: TrackerNetwork, boxes: Tensor) -> None:
-        self._network, self._boxes = network, boxes
+    def __init__(self, network: TrackerNetwork, boxes: Tensor, presence_bias: float = 0) -> None:
+        self._network, self._boxes, self._presence_bias = network, boxes, presence_bias
         self._bank: list[Tensor] = []
         self._last: tuple[Features, Prediction] | None = None
 
@@ -96,6 +96,7 @@ class Follower:
             self._bank.append(self._network.remember(*self._last))
             del self._bank[1:-_RECENT_MEMORIES]
             seen = self._network.recall(features, self._bank)
+        seen = Prediction(seen.masks, seen.presence + self._presence_bias)
         self._last = features, seen
         return Prediction(interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0], seen.presence)
 

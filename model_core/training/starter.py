@@ -35,7 +35,15 @@ _SECOND_RATE = 0.35
 def starter_card(effort: float, seed: int) -> ModelCard:
     steps = {part: [max(round(count * effort), 1) for count in rounds] for part, rounds in _STEPS.items()}
     training = {"data": "synthetic", "seed": seed, "steps": steps}
-    return ModelCard(base=BASE_REPOSITORY, dpi=500, lora_rank=4, memory_layers=2, min_confidence=0.5, training=training)
+    return ModelCard(
+        base=BASE_REPOSITORY,
+        dpi=500,
+        lora_rank=4,
+        memory_layers=2,
+        presence_bias=3.0,
+        min_confidence=0.4,
+        training=training,
+    )
 
 
 def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:

@@ -25,7 +25,6 @@ from pipeline.synthetic_archive import CRS, NORTH, TRANSFORM, WEST, YEARS, Synth
 from pipeline.tables.query import query
 from tests.conftest import MISSING
 
-
 FILE_SERVER = """
 import socket, uvicorn
 from starlette.staticfiles import StaticFiles
