@@ -27,6 +27,7 @@ class Worker:
         os.environ["HOME"] = home
         os.chdir(folder)
         os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+        os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "256"  # Every batch size adds kernels and their buffers.
         cv2.setNumThreads(threads)
 
     def call(self, work: Callable[[Path], object], path: Path) -> object:
