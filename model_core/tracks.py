@@ -58,6 +58,14 @@ class Track:
         terms = 1, max(detected), fmean(detected), presence, log(min(len(detected), _MOST_SIGHTINGS))
         return float(expit(sum(weight * term for weight, term in zip(_CONFIDENCE_WEIGHTS, terms, strict=True))))
 
+    def split_off(self, editions: list[int]) -> "Track":
+        """Give up these editions to a new track. Each of the two is then absent from the other's."""
+        part = Track(scores=dict.fromkeys(self.scores, 0.0), detected=self.detected, presence=self.presence)
+        for edition in editions:
+            part.footprints[edition] = self.footprints.pop(edition)
+            part.scores[edition], self.scores[edition] = self.scores[edition], 0.0
+        return part
+
     def end_at_long_gaps(self, seed: int) -> None:
         """What stands beyond two editions in a row that show bare ground is another building."""
         for side in (
@@ -103,6 +111,7 @@ class TrackBook:
             for part in [*parts[1:], track]:
                 self._join(parts[0], part)
             return parts[0] if own.area - known > 2 * JOINT_AREA_PX else None
+        self._part_merged(seed, own)
         twin = None
         for edition in list(track.footprints):
             for rival in self._rivals(track, edition):
@@ -115,6 +124,18 @@ class TrackBook:
         whole = twin or Track()
         self._join(whole, track)
         return whole
+
+    def _part_merged(self, seed: int, own: Footprint) -> None:
+        """Where one footprint spans `own` and its neighbour an edition away, none of the three is another."""
+
+        def spans(whole: Footprint | None, part: Footprint | None) -> bool:
+            return bool(whole and part and whole.shared_area(part) > _SAME_SHAPE_IOU * part.area)
+
+        for edition in {seed - 1, seed + 1} & set(range(len(self._claims))):
+            for other in self._claims[edition].near(own.box):
+                joint = other.footprints.get(edition)
+                if other in self._tracks and spans(joint, own) and spans(joint, other.footprints.get(seed)):
+                    self._join(Track(), other.split_off([e for e, f in other.footprints.items() if not spans(f, own)]))
 
     def _weigh(self, track: Track, edition: int, sighting: Sighting, floor: float) -> None:
         footprint = sighting.footprint
@@ -132,7 +153,7 @@ class TrackBook:
     def _rivals(self, track: Track, edition: int) -> list[Track]:
         own, rivals = track.footprints[edition], []
         for other in self._claims[edition].near(own.box):
-            if other in self._tracks:
+            if other in self._tracks and edition in other.footprints:
                 theirs = other.footprints[edition]
                 enough = SAME_GROUND * min(own.area, theirs.area)
                 if own.shared_area(theirs) > (min(enough, JOINT_AREA_PX) if track.partial or other.partial else enough):

@@ -71,7 +71,9 @@ def encode_windows(network: TrackerNetwork, frame: Frame, windows: Sequence[Wind
     layout = torch.from_numpy(index).to(device).view(-1, cells, cells)
     cell_maps = (maps.permute(0, 2, 3, 1) for maps in network.encode(torch.from_numpy(images).to(device)))
     # Channels stay last in memory, or the memory encoder's linear layers take a far slower path.
-    return Features(*(maps[layout].transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2) for maps in cell_maps))
+    return Features(
+        *(maps[layout].transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2) for maps in cell_maps)
+    )
 
 
 class Follower:

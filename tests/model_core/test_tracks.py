@@ -52,3 +52,11 @@ def test_parts_of_a_long_building_are_joined_even_when_the_middle_comes_last():
 def test_a_track_bridges_one_missed_edition_but_not_two(shown, kept):
     sightings = {n: block(0, 0, logit=9 if letter == "P" else -9) for n, letter in enumerate(shown)}
     assert sorted(book(*[[]] * len(shown)).enter(len(shown) - 1, 0.9, sightings, partial=False).footprints) == kept
+
+
+def test_two_houses_that_merge_end_and_the_whole_is_a_new_building():
+    tracks = book([], [])
+    tracks.enter(1, 0.9, {1: block(0, 0, 30), 0: block(0, 0)}, partial=False)
+    tracks.enter(0, 0.9, {0: block(20, 0), 1: block(0, 0, 30)}, partial=False)
+    lives = [{edition: footprint.area for edition, footprint in track.footprints.items()} for track in tracks.tracks]
+    assert lives == [{1: 300}, {0: 100}, {0: 100}]
