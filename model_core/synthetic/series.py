@@ -15,7 +15,7 @@ from model_core.synthetic.footprints import Building, moved
 from model_core.synthetic.lettering import draw_lettering
 from model_core.synthetic.press import FINE, Plate, coarsen, print_and_scan, rings
 from model_core.synthetic.style import Family, Style, random_style
-from model_core.synthetic.symbols import draw_garden, draw_ground
+from model_core.synthetic.symbols import draw_bands, draw_garden, draw_ground
 from model_core.synthetic.town import Town, make_town
 
 
@@ -87,6 +87,7 @@ def make_series(
 def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int, redraw_px: float) -> Edition:
     plates = {ink: Plate(town.width, town.height) for ink in style.inks}
     draw_ground(np.random.default_rng([engraving, 0]), plates, town, style, number)
+    draw_bands(np.random.default_rng([engraving, 2]), plates, town, style)
     labels = np.zeros((town.height, town.width), np.int32)
     built = Plate(town.width, town.height)
     gardens = rng.choice([0, 0.35]) if style.family == "engraved" else 0

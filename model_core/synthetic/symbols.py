@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from model_core.synthetic.curves import Curve, dashes, heading, normals, offset, resample
+from model_core.synthetic.curves import Curve, dashes, heading, normals, offset, resample, wander
 from model_core.synthetic.press import FINE, Plate
 from model_core.synthetic.style import Style
 from model_core.synthetic.town import Feature, Town
@@ -33,6 +33,23 @@ def draw_ground(rng: Generator, plates: Plates, town: Town, style: Style, editio
         _point_symbol(rng, plates, town.anywhere(rng), style)
     specks = rng.uniform(0, [town.width, town.height], (town.count(rng, 25 * style.wear), 2))
     plates["black"].dots(specks, rng.uniform(0.2, 1, len(specks)))
+
+
+def draw_bands(rng: Generator, plates: Plates, town: Town, style: Style) -> None:
+    """Freeways and tinted boundaries. They are as wide as a hall, and differ from one by having no end."""
+    if style.family != "lithographed" or style.building_ink == "red":
+        return
+    for _ in range(town.count(rng, 0.6)):
+        curve = wander(rng, town.anywhere(rng), rng.uniform(0, 6.3), 1400, rng.choice([0.003, 0.02, 0.05]))
+        width = rng.uniform(12, 38)
+        if rng.random() < 0.4:
+            plates["red"].stroke([curve], width, ink=int(rng.integers(70, 200)))
+            if rng.random() < 0.5:
+                plates["black"].bars(dashes(offset(curve, width / 2), (40, 8, 6, 8)), style.pen)
+        else:
+            plates["red"].stroke([curve], width * 0.75)
+            casing = [offset(curve, side * width * 0.375) for side in (-1, 1, 0)[: rng.integers(2, 4)]]
+            plates["black"].stroke(casing, style.pen * rng.uniform(0.4, 1.2))
 
 
 def _scatter(rng: Generator, low: Curve, size: Curve, spacing: float, jitter: float) -> Curve:

@@ -27,9 +27,9 @@ from model_core.training.mistakes import Critic
 from model_core.training.supply import synthetic_supply
 from model_core.training.tracker import make_trainable, train_tracker
 
-# Steps in the first round, and in the second, which dwells on the first detector's mistakes.
-_STEPS = {"detector": (22_000, 10_000), "tracker": (5_000, 2_400)}
-_SECOND_RATE = 0.35
+# Steps in each round. Every round after the first dwells on the mistakes of the detector before it.
+_STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
+_RATES = (1.0, 0.35, 0.15)
 
 
 def starter_card(effort: float, seed: int) -> ModelCard:
@@ -41,51 +41,56 @@ def starter_card(effort: float, seed: int) -> ModelCard:
         lora_rank=4,
         memory_layers=2,
         presence_bias=3.0,
-        min_confidence=0.4,
+        min_confidence=0.25,
         training=training,
     )
 
 
 def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
-    """Train the detector and the tracker side by side, twice. `effort` scales the number of steps."""
+    """Train the detector and the tracker side by side, in rounds. `effort` scales the number of steps."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise BadModel(f"{folder}: already holds something. Choose a new or empty folder for the model.")
     fetch_base_weights()
-    card, first = starter_card(effort, seed), folder / "first-round"
-    first.mkdir(parents=True)
+    card, start = starter_card(effort, seed), None
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        for out, start in ((first, None), (folder, first)):
-            for part in [pool.submit(train, out, card, start) for train in (_detector, _tracker)]:
+        for number in range(len(_RATES)):
+            out = folder / "rounds" / str(number + 1)
+            out.mkdir(parents=True)
+            for part in [pool.submit(train, out, card, number, start) for train in (_detector, _tracker)]:
                 part.result()
+            start = out
+    for name in (DETECTOR_FILE, TRACKER_FILE):
+        (out / name).rename(folder / name)
     card.write(folder)
-    shutil.rmtree(first)
+    shutil.rmtree(folder / "rounds")
 
 
 def _begin(
-    part: str, card: ModelCard, start: Path | None, checkpoint: Callable[[], None]
+    part: str, card: ModelCard, number: int, start: Path | None, checkpoint: Callable[[], None]
 ) -> tuple[Generator, Course, Critic | None]:
-    second = int(start is not None)
-    logging.basicConfig(level=logging.INFO, format=f"{part}, round {1 + second} of 2: %(message)s", force=True)
+    logging.basicConfig(
+        level=logging.INFO, format=f"{part}, round {1 + number} of {len(_RATES)}: %(message)s", force=True
+    )
     torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))
     cv2.setNumThreads(1)
     return (
-        np.random.default_rng([card.training["seed"], len(part), second]),
-        Course(steps=card.training["steps"][part][second], checkpoint=checkpoint, rate=_SECOND_RATE if start else 1),
+        np.random.default_rng([card.training["seed"], len(part), number]),
+        Course(steps=card.training["steps"][part][number], checkpoint=checkpoint, rate=_RATES[number]),
         Critic(load_detector(start / DETECTOR_FILE, pick_device())) if start else None,
     )
 
 
-def _detector(folder: Path, card: ModelCard, start: Path | None) -> None:
+def _detector(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
     torch.manual_seed(card.training["seed"])
     network = new_detector().to(pick_device())
     if start:
         network.load_state_dict(read_tensors(start / DETECTOR_FILE))
     save = partial(write_tensors, folder / DETECTOR_FILE, network.state_dict(), torch.float32)
-    rng, course, critic = _begin("detector", card, start, save)
+    rng, course, critic = _begin("detector", card, number, start, save)
     train_detector(network, synthetic_supply(rng, editions=1, reuse=12), rng, course, critic)
 
 
-def _tracker(folder: Path, card: ModelCard, start: Path | None) -> None:
+def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
     torch.manual_seed(card.training["seed"])
     network = TrackerNetwork(fetch_base_weights(), card.memory_layers)
     make_trainable(network, card.lora_rank)
@@ -93,6 +98,6 @@ def _tracker(folder: Path, card: ModelCard, start: Path | None) -> None:
         network.load_state_dict(read_tensors(start / TRACKER_FILE), strict=False)
     tuned = {name: weight for name, weight in network.to(pick_device()).named_parameters() if weight.requires_grad}
     rng, course, critic = _begin(
-        "tracker", card, start, partial(write_tensors, folder / TRACKER_FILE, tuned, torch.float16)
+        "tracker", card, number, start, partial(write_tensors, folder / TRACKER_FILE, tuned, torch.float16)
     )
     train_tracker(network, synthetic_supply(rng, editions=3, reuse=40), rng, course, critic)
