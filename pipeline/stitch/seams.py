@@ -16,6 +16,7 @@ from pipeline.segment.chunk import CHUNK_RESULT
 
 # When the parts of a building disagree about a year, the first of these holds.
 _PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
+_MOST_SLENDER = 100  # Length over width, were the outline a straight ribbon.
 
 
 def read_chunks(results: Sequence[Path]) -> pd.DataFrame:
@@ -39,7 +40,17 @@ def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
     if len(split):
         whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
         joined.loc[whole.index, "geometry"] = whole
-    return joined.reset_index()[["building", "year", "sheet_id", "state", "score", "confidence", "geometry"]]
+    return _without_street_grids(joined.reset_index(), rows.loc[rows["partial"], "building"])[
+        ["building", "year", "sheet_id", "state", "score", "confidence", "geometry"]
+    ]
+
+
+def _without_street_grids(joined: pd.DataFrame, grown: pd.Series) -> pd.DataFrame:
+    """A mask that is followed from window to window can run along heavy streets. Only the whole shows it."""
+    suspects = joined[joined["building"].isin(grown)]
+    shapes = suspects["geometry"].to_numpy()
+    streets = suspects.loc[shapely.length(shapes) ** 2 / (4 * shapely.area(shapes)) > _MOST_SLENDER, "building"]
+    return joined[~joined["building"].isin(streets)]
 
 
 def _buildings(rows: pd.DataFrame, pixel_m: float) -> np.ndarray:

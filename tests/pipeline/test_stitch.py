@@ -80,6 +80,11 @@ def test_parts_of_a_long_building_join_through_a_chain_of_chunks():
     assert [shape.bounds for shape in joined["geometry"]] == [(0, 0, 900, 10)]
 
 
+def test_a_mask_that_ran_along_a_street_is_no_building():
+    joined = join_seams(tracks(box(0, 0, 600, 7), box(590, 0, 597, 500), box(0, 50, 400, 60), partial=True), pixel_m=1)
+    assert [shape.bounds for shape in joined["geometry"]] == [(0, 50, 400, 60)]
+
+
 def test_ids_carry_over_and_are_never_given_to_another_building():
     def run(ledger, *places):
         buildings = gpd.GeoDataFrame(
