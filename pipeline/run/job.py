@@ -58,9 +58,8 @@ def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
     job = Job(catalogue, folder, settings, sheets, grid, ModelCard.read(settings.model))
     if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
         raise BadRunFolder(f"{out}: holds the run of another archive, with none of these sheets. Choose another --out.")
-    if (
-        pixels := shapely.area(shapely.envelope(job.footprints)).sum() / grid.resolution_m**2
-    ) > MAX_PIXELS or not np.isfinite(pixels):
+    pixels = shapely.area(shapely.envelope(job.footprints)).sum() / grid.resolution_m**2
+    if pixels > MAX_PIXELS or not np.isfinite(pixels):
         raise BadSettings(
             f"{catalogue}: at {grid.resolution_m:g} m its sheets make {pixels:.1e} pixels, and the limit is "
             f"{MAX_PIXELS:.0e}. Check their CRS, or give a coarser --resolution."

@@ -153,9 +153,12 @@ class Plan:
     def _erase_stale_blocks(self) -> None:
         folder = self.job.folder
         current = {self._block_record(block, sheets).name for (_, block), sheets in self._blocks.items()}
-        for name in folder.records("ingest") - current:
+        if not (stale := folder.records("ingest") - current):
+            return
+        cube = Cube(folder.cube, writable=True)
+        for name in stale:
             record = folder.state / "ingest" / name
-            stored, cube = json.loads(record.read_bytes()), Cube(folder.cube, writable=True)
+            stored = json.loads(record.read_bytes())
             if stored.get("year") in cube.years:
                 block = Region(*stored["block"])
                 cube.write(stored["year"], block, Layer.blank(block))
