@@ -31,7 +31,7 @@ class Stages:
     def segment(self) -> None:
         if not all(unit.record.exists() for unit in self.plan.segment_units):
             # Asked, not assumed: Ray can see a GPU that this build of torch cannot use.
-            device = self.models.ask(model_device, self.plan.job.settings.model)
+            device = self.models.ask(model_device, self.plan.job.buildings.path)
             say(f"Model workers: {len(self.models.actors)}" + (f", on {device}" if device else ""))
         _on_actors("segment", self.models, [self.plan.segment_units])
 

@@ -41,7 +41,7 @@ def _work(plan: Plan, chunks_left: int, most_units: int) -> None:
         from flows.pool import start_pools
 
         readers, models = start_pools(settings.workers, most_units)
-        models.warm(model_device, settings.model, chunks_left)  # It loads while Prefect starts.
+        models.warm(model_device, plan.job.buildings.path, chunks_left)  # It loads while Prefect starts.
         with embedded_prefect():
             from flows.date_archive import Stages, date_archive
 
@@ -55,6 +55,9 @@ def _summary(plan: Plan, out: Path) -> str:
     if unmatched := [sheet.file_name for sheet, shift in plan.shifts().items() if not shift.in_frame]:
         names = ", ".join(unmatched[:3]) + (f" and {len(unmatched) - 3} more" if len(unmatched) > 3 else "")
         lines.append(f"Could not be aligned: {names}. Dates that rest on these are flagged `unaligned`.")
+    for name in plan.job.folder.published_layers():
+        earlier = "" if name in plan.job.layers else " (from an earlier run; give its --model to bring it up to date)"
+        lines.append(f"Layer: {out / 'layers' / name}{earlier}")
     return "\n".join(
         [*lines, f"Tables: {out / 'buildings'} and {out / 'observations'}", f"Report: {out / 'report.html'}"]
     )

@@ -1,5 +1,6 @@
 """Progress with time left, on stderr."""
 
+import logging
 import sys
 from typing import Any
 
@@ -11,6 +12,13 @@ _UNITS = {"align": "sheets", "ingest": "blocks", "segment": "chunks"}
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
+
+
+def show_log() -> None:
+    """What our own packages log, and not what libraries do."""
+    for package in ("model_core", "pipeline"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).handlers = [logging.StreamHandler()]
 
 
 def progress_bar(stage: str, done: int, total: int) -> Any:

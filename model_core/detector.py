@@ -24,6 +24,7 @@ os.environ.update(
     YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder.name
 )
 from ultralytics.nn.tasks import DetectionModel  # noqa: E402
+from ultralytics.optim.muon import MuSGD as MuSGD  # noqa: E402
 from ultralytics.utils.tal import dist2bbox, make_anchors  # noqa: E402
 
 TILE_PX = 256

@@ -7,3 +7,7 @@ class BadInput(Exception):
 
 class BadModel(BadInput):
     pass
+
+
+class BadLabels(BadInput):
+    pass

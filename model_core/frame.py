@@ -30,8 +30,16 @@ class Frame:
         inside = 0 <= row < self.pixels.shape[0] and 0 <= column < self.pixels.shape[1]
         return inside and (self.covered is None or bool(self.covered[row, column]))
 
+    def coverage(self, bounds: tuple[int, int, int, int]) -> NDArray[np.bool_]:
+        """Which of the pixels within x0, y0, x1, y1 the edition maps."""
+        x0, y0, x1, y1 = np.subtract(bounds, self.origin_xy * 2).tolist()
+        covered = np.broadcast_to(True if self.covered is None else self.covered, self.pixels.shape[:2])
+        held, within = covered[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)], np.zeros((y1 - y0, x1 - x0), bool)
+        within[max(-y0, 0) :, max(-x0, 0) :][: held.shape[0], : held.shape[1]] = held
+        return within
+
     @cached_property
-    def _antialiased(self) -> NDArray[np.uint8]:
+    def antialiased(self) -> NDArray[np.uint8]:
         if self.symbol_zoom > 0.75:
             return self.pixels
         return np.asarray(cv2.GaussianBlur(self.pixels, (0, 0), 0.35 / self.symbol_zoom), np.uint8)
@@ -45,7 +53,7 @@ class Frame:
         reach = 0 if zoom == 1 else 3
         left, top, side = floor(x / zoom) - reach, floor(y / zoom) - reach, ceil(size / zoom) + 2 * reach
         column, row = left - self.origin_xy[0], top - self.origin_xy[1]
-        held = self._antialiased[max(row, 0) : max(row + side, 0), max(column, 0) : max(column + side, 0)]
+        held = self.antialiased[max(row, 0) : max(row + side, 0), max(column, 0) : max(column + side, 0)]
         patch = np.full((side, side, 3), PAPER, np.uint8)
         patch[max(-row, 0) :, max(-column, 0) :][: held.shape[0], : held.shape[1]] = held
         if zoom == 1:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from model_core.device import device_of, fastest_precision
 from model_core.footprint import Box, Footprint, box_iou
 from model_core.frame import Frame
-from model_core.sam.network import TrackerNetwork
+from model_core.sam.network import Sam2
 from model_core.sam.windows import Follower, Window, encode_windows
 from model_core.tracks import Detection, Sighting, Track, TrackBook
 
@@ -34,7 +34,7 @@ class _Prompt:
 class Linker:
     """`frames` are oldest first, and `zoom` takes their pixels to model pixels."""
 
-    network: TrackerNetwork
+    network: Sam2
     frames: Sequence[Frame]
     zoom: float
     presence_bias: float

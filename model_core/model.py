@@ -12,8 +12,8 @@ from model_core.device import freeze
 from model_core.footprint import Box, box_iou
 from model_core.frame import Frame
 from model_core.linking import Linker
-from model_core.sam.network import TrackerNetwork
-from model_core.tensors import read_tensors
+from model_core.sam.network import Sam2
+from model_core.tensors import merge_lora, read_tensors
 from model_core.tracks import Detection, Track
 
 # In model pixels beyond the bounds asked for. Buildings there are tracked too, because they can
@@ -27,7 +27,7 @@ class BuildingModel:
         self.device = device
         self.card = ModelCard.read(folder)
         self.detector = load_detector(folder / DETECTOR_FILE, device)
-        self.tracker = TrackerNetwork(base_weights, self.card.memory_layers)
+        self.tracker = Sam2(base_weights, self.card.memory_layers)
         self.tracker.load_state_dict(merge_lora(self.tracker.state_dict(), read_tensors(folder / TRACKER_FILE)))
         freeze(self.tracker, device)
 
@@ -38,7 +38,7 @@ class BuildingModel:
         returned: footprints are on the frames' grid enlarged by it.
         """
         zoom = max(frame.symbol_zoom for frame in frames)
-        detections = [list(self._detections(frame, bounds, zoom)) for frame in frames]
+        detections = [list(self.detections(frame, bounds, zoom)) for frame in frames]
         tracks = Linker(self.tracker, frames, zoom, self.card.presence_bias).link(
             detections, _padded(bounds, zoom, _TRACKED_PX)
         )
@@ -50,7 +50,7 @@ class BuildingModel:
             and any(box_iou(f.box, own) for f in track.footprints.values())
         ], zoom
 
-    def _detections(self, frame: Frame, bounds: Box, zoom: float) -> Iterator[Detection]:
+    def detections(self, frame: Frame, bounds: Box, zoom: float) -> Iterator[Detection]:
         for part in frame.parts or [frame]:
             found = detect(self.detector, part, _padded(bounds, 1, _DETECTED_PX / part.symbol_zoom))
             for box, score in zip(found.boxes, found.scores.tolist(), strict=True):
@@ -60,16 +60,3 @@ class BuildingModel:
 
 def _padded(box: Box, zoom: float, pad: float) -> Box:
     return tuple((np.array(box) * zoom + [-pad, -pad, pad, pad]).tolist())
-
-
-def merge_lora(base: dict[str, torch.Tensor], tuned: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """SAM2's weights with the tuned ones laid over them, and each LoRA pair added as B·A."""
-    merged = dict(base)
-    for name, tensor in tuned.items():
-        layer, is_lora, _ = name.partition(".lora_A")
-        if is_lora:
-            up = tuned[name.replace("lora_A", "lora_B")]
-            merged[f"{layer}.weight"] = base[f"{layer}.weight"] + up.float() @ tensor.float()
-        elif "lora_B" not in name:
-            merged[name] = tensor
-    return merged

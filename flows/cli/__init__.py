@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import demo, query, run, status, train_starter
+from flows.cli import demo, evaluate, query, run, status, train, train_starter
 from flows.errors import WorkFailed
 from model_core.errors import BadInput
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, run.run, status.status, query.query, train_starter.train_starter):
+for command in (
+    demo.demo,
+    run.run,
+    status.status,
+    query.query,
+    train.train,
+    evaluate.evaluate,
+    train_starter.train_starter,
+):
     app.command()(command)
 
 

@@ -10,3 +10,25 @@ BoxOption = Annotated[
     tuple[float, float, float, float] | None,
     typer.Option(metavar="W S E N", help="Only buildings that touch this box, in WGS 84 degrees."),
 ]
+DatasetArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATASET", help="A folder with images/ and labels/, or in MapSAM's layout; or a run, with --labels."
+    ),
+]
+ValueOption = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="The class to pick: a mask's value or '#rrggbb', or a GIS file's class."),
+]
+DpiOption = Annotated[float | None, typer.Option(metavar="N", help="The resolution at which the images were scanned.")]
+LabelsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Polygons drawn over the run: GeoPackage, GeoJSON, Shapefile or GeoParquet."),
+]
+AreasOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The ground that was labelled. Default: the labels' layer 'areas'.")
+]
+BufferOption = Annotated[
+    float | None, typer.Option(metavar="METRES", help="Widen lines and points by this on each side.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -10,7 +10,8 @@ def run(
     catalogue: Annotated[Path, typer.Argument(help="A CSV with the columns path and year.")],
     out: Annotated[Path, typer.Option(metavar="OUT", help="A new folder, or an earlier run to resume or extend.")],
     model: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="A model folder. Default: the starter.")
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A model folder; repeat it for layers. Default for buildings: the starter."),
     ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Default: one for each GPU, or else each core.")
@@ -25,14 +26,11 @@ def run(
 ) -> None:
     """Find, link and date the buildings on every sheet of a catalogue."""
     from flows.local_run import run_locally
-    from pipeline.errors import BadSettings
     from pipeline.run.settings import read_settings
 
-    if model and len(model) > 1:
-        raise BadSettings("--model: a run takes one building model. Give it once.")
     settings = read_settings(
         config,
-        model=model[0] if model else None,
+        model=model or None,
         workers=workers,
         chunk=chunk,
         bbox=bbox,

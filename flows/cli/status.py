@@ -1,13 +1,12 @@
 import json
-from typing import Annotated
 
 import typer
 
-from flows.cli.options import RunArgument
+from flows.cli.options import JsonOption, RunArgument
 from pipeline.run.folder import RunFolder
 
 
-def status(out: RunArgument, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(out: RunArgument, as_json: JsonOption = False) -> None:
     """Show what is done, failed and left. Exits with 1 unless the run is complete."""
     state = RunFolder(out).status()
     if as_json:

@@ -1,8 +1,9 @@
-"""The SAM2 modules that the tracker uses. No other module touches `sam2` internals.
+"""The SAM2 modules that we use. No other module touches `sam2` internals.
 
 Hiera's first four blocks attend within squares of 32 input pixels and never beyond. Stopping
 there makes a square's features depend on that square alone, so the tracker encodes only the
 squares that it needs and shares them between neighbouring buildings, with no approximation.
+Layers need context, and go on to the end of the third stage.
 """
 
 from pathlib import Path
@@ -34,6 +35,7 @@ class Features(NamedTuple):
 class Prediction(NamedTuple):
     masks: Tensor  # Logits (n, 1, h, w) at stride 4.
     presence: Tensor  # Logits (n,).
+    quality: Tensor  # Estimates of the IoU (n,).
 
 
 def base_state(weights: Path) -> dict[str, Tensor]:
@@ -58,23 +60,31 @@ class _SplitQKV(nn.Module):
         return torch.cat([self.q(tokens), self.k(tokens), self.v(tokens)], dim=-1)
 
 
-class TrackerNetwork(nn.Module):
+class Sam2(nn.Module):
     """SAM2 as four batched steps on square windows: encode, prompt, remember and recall."""
 
-    TUNED = ("neck", "memory_attention", "memory_encoder", "decoder", "no_memory", "no_object", "memory_age")
+    TUNED: tuple[str, ...] = (
+        "neck",
+        "memory_attention",
+        "memory_encoder",
+        "decoder",
+        "no_memory",
+        "no_object",
+        "memory_age",
+    )
     LORA_TARGETS = r"blocks\.\d+\.attn\.qkv\.[qv]"
     position: Tensor
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, base_weights: Path, memory_layers: int) -> None:
+    def __init__(self, base_weights: Path, memory_layers: int, blocks: int = _LOCAL_BLOCKS) -> None:
         super().__init__()
         with torch.random.fork_rng(devices=[]):
             sam: Any = build_sam2(SAM2_CONFIG, device="cpu", apply_postprocessing=False)
         sam.load_state_dict(base_state(base_weights), strict=True)
         trunk = sam.image_encoder.trunk
         self.patch = trunk.patch_embed.proj
-        self.blocks = trunk.blocks[:_LOCAL_BLOCKS]
+        self.blocks = trunk.blocks[:blocks]
         for block in self.blocks:
             block.attn.qkv = _SplitQKV(block.attn.qkv)
         # Only the part of the position embedding that repeats with every square is kept.
@@ -105,7 +115,7 @@ class TrackerNetwork(nn.Module):
         return Features(
             _projected(stages[0], self.neck[0], self.decoder.conv_s0),
             _projected(stages[2], self.neck[1], self.decoder.conv_s1),
-            self.neck[2](stages[3]),
+            self.neck[2](stages[-1]),
         )
 
     def prompt(self, features: Features, boxes: Tensor) -> Prediction:
@@ -114,17 +124,28 @@ class TrackerNetwork(nn.Module):
         with torch.autocast(boxes.device.type, enabled=False):
             corners = encoder.pe_layer.forward_with_coords(boxes.view(-1, 2, 2), (1, 1))
         corners = corners + torch.cat([encoder.point_embeddings[2].weight, encoder.point_embeddings[3].weight])
-        return self._decode(features, features.coarse + self.no_memory.view(1, -1, 1, 1), corners)
+        return self.decode(features, self.unaided(features.coarse), corners)
 
     def remember(self, features: Features, seen: Prediction) -> Tensor:
         """One edition's entry in the memory bank."""
         present = (seen.presence.detach() > 0).view(-1, 1, 1, 1)
         masks = interpolate(seen.masks.detach().sigmoid() * present, scale_factor=4, mode="bilinear")
-        memory = self.memory_encoder(features.coarse, masks * 20 - 10, skip_mask_sigmoid=True)["vision_features"]
-        return torch.as_tensor(memory + ~present * self.no_object.view(1, -1, 1, 1))
+        return self.memorise(features.coarse, masks) + ~present * self.no_object.view(1, -1, 1, 1)
 
     def recall(self, features: Features, bank: list[Tensor]) -> Prediction:
         """Segment the remembered object. The bank holds the prompted edition, then the latest ones."""
+        return self.decode(features, self.attend(features.coarse, bank))
+
+    def memorise(self, coarse: Tensor, masks: Tensor) -> Tensor:
+        """From features and masks `(n, 1, h, w)` of values from 0 to 1, at the input's size."""
+        return torch.as_tensor(self.memory_encoder(coarse, masks * 20 - 10, skip_mask_sigmoid=True)["vision_features"])
+
+    def unaided(self, coarse: Tensor) -> Tensor:
+        """The decoder's input where there is nothing to remember."""
+        return torch.as_tensor(coarse + self.no_memory.view(1, -1, 1, 1))
+
+    def attend(self, coarse: Tensor, bank: list[Tensor]) -> Tensor:
+        """The decoder's input, conditioned on memories."""
 
         def sequence(maps: Tensor) -> Tensor:
             return maps.flatten(2).permute(2, 0, 1)
@@ -132,29 +153,27 @@ class TrackerNetwork(nn.Module):
         place = sequence(self.memory_encoder.position_encoding(bank[0]))
         ages = [-1, *range(len(bank) - 2, -1, -1)]
         attended = self.memory_attention(
-            curr=sequence(features.coarse),
-            curr_pos=sequence(self.sine_position(features.coarse)),
+            curr=sequence(coarse),
+            curr_pos=sequence(self.sine_position(coarse)),
             memory=torch.cat([sequence(entry) for entry in bank]),
             memory_pos=torch.cat([place + self.memory_age[age] for age in ages]),
         )
-        no_prompt = self.prompt_encoder.not_a_point_embed.weight.expand(len(features.coarse), 1, -1)
-        return self._decode(features, attended.permute(1, 2, 0).reshape(features.coarse.shape), no_prompt)
+        return torch.as_tensor(attended.permute(1, 2, 0).reshape(coarse.shape))
 
-    def _decode(self, features: Features, embedding: Tensor, prompts: Tensor) -> Prediction:
+    def decode(self, features: Features, embedding: Tensor, prompts: Tensor | None = None) -> Prediction:
         encoder = self.prompt_encoder
+        blank = encoder.not_a_point_embed.weight.expand(len(embedding), 1, -1)
         with torch.autocast(embedding.device.type, enabled=False):
             place = encoder.pe_layer(embedding.shape[2:])[None]
-        masks, _, _, presence = self.decoder.predict_masks(
+        masks, quality, _, presence = self.decoder.predict_masks(
             image_embeddings=embedding,
             image_pe=place,
-            sparse_prompt_embeddings=torch.cat(
-                [prompts, encoder.not_a_point_embed.weight.expand(len(prompts), 1, -1)], 1
-            ),
+            sparse_prompt_embeddings=torch.cat([blank if prompts is None else prompts, blank], 1),
             dense_prompt_embeddings=encoder.no_mask_embed.weight.view(1, -1, 1, 1),
             repeat_image=False,
             high_res_features=[features.fine, features.middle],
         )
-        return Prediction(masks[:, :1].float(), presence[:, 0].float())
+        return Prediction(masks[:, :1].float(), presence[:, 0].float(), quality[:, 0].float())
 
 
 def _projected(maps: Tensor, first: Any, second: Any) -> Tensor:

@@ -15,7 +15,7 @@ from torch.nn.functional import interpolate
 
 from model_core.device import device_of
 from model_core.frame import Frame
-from model_core.sam.network import LEAD_PX, SQUARE_PX, Features, Prediction, TrackerNetwork
+from model_core.sam.network import LEAD_PX, SQUARE_PX, Features, Prediction, Sam2
 
 ENLARGEMENT = 2
 CELL_PX = SQUARE_PX // ENLARGEMENT
@@ -60,7 +60,7 @@ def enlarged(frame: Frame, xy: Sequence[int], side: int, zoom: float) -> NDArray
     return frame.sample(x, y, ENLARGEMENT * side + LEAD_PX, ENLARGEMENT * zoom)
 
 
-def encode_windows(network: TrackerNetwork, frame: Frame, windows: Sequence[Window], zoom: float) -> Features:
+def encode_windows(network: Sam2, frame: Frame, windows: Sequence[Window], zoom: float) -> Features:
     """Features of windows of one size. A cell that several of them hold is encoded once."""
     cells = windows[0].cells
     within = np.array(list(product(range(cells), repeat=2)))
@@ -82,7 +82,7 @@ class Follower:
     The bank is first in, first out, except that the prompted edition stays in it.
     """
 
-    def __init__(self, network: TrackerNetwork, boxes: Tensor, presence_bias: float = 0) -> None:
+    def __init__(self, network: Sam2, boxes: Tensor, presence_bias: float = 0) -> None:
         self._network, self._boxes, self._presence_bias = network, boxes, presence_bias
         self._bank: list[Tensor] = []
         self._last: tuple[Features, Prediction] | None = None
@@ -95,9 +95,9 @@ class Follower:
             self._bank.append(self._network.remember(*self._last))
             del self._bank[1:-_RECENT_MEMORIES]
             seen = self._network.recall(features, self._bank)
-        seen = Prediction(seen.masks, seen.presence + self._presence_bias)
+        seen = seen._replace(presence=seen.presence + self._presence_bias)
         self._last = features, seen
-        return Prediction(interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0], seen.presence)
+        return seen._replace(masks=interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0])
 
     def keep(self, rows: list[int]) -> None:
         """Go on with these objects only."""

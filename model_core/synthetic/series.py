@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from shapely import Polygon
 
+from model_core.examples import Labelled
 from model_core.synthetic.curves import heading
 from model_core.synthetic.footprints import Building, moved
 from model_core.synthetic.lettering import draw_lettering
@@ -20,14 +21,12 @@ from model_core.synthetic.town import Town, make_town
 
 
 @dataclass(frozen=True, eq=False)
-class Edition:
-    """A scan, and the id of the building on each pixel (0 for none). Ids hold across editions.
+class Edition(Labelled):
+    """Its ids hold across editions.
 
     The image lies `shift_xy` pixels right of and below the labels, which are in the true frame.
     """
 
-    image: NDArray[np.uint8]
-    labels: NDArray[np.int32]
     style: Style
     shift_xy: tuple[float, float] = (0.0, 0.0)
 

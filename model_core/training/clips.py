@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from model_core.examples import Labelled
 from model_core.frame import Frame
 from model_core.sam.windows import WINDOW_CELLS, Window, enlarged
-from model_core.synthetic.series import Edition
 from model_core.training.mistakes import Critic, true_boxes
 from model_core.training.supply import Supply
 
@@ -44,7 +44,7 @@ def batches(rng: Generator, supply: Supply, critic: Critic | None = None) -> Ite
                 yield waiting.pop(cells)
 
 
-def _prompts(rng: Generator, edition: Edition, critic: Critic | None) -> Iterator[tuple[int, NDArray[np.float64]]]:
+def _prompts(rng: Generator, edition: Labelled, critic: Critic | None) -> Iterator[tuple[int, NDArray[np.float64]]]:
     """At most one: a building's id and its box as a detector might draw it, or -1 and a box on other ink."""
     kind = rng.random()
     if critic and kind < 0.3:
@@ -65,14 +65,14 @@ def _prompts(rng: Generator, edition: Edition, critic: Critic | None) -> Iterato
         yield identity, box + rng.normal(0, 1, 4) * (0.45 + 0.025 * np.tile(box[2:] - box[:2], 2))
 
 
-def _heavy_ink(edition: Edition) -> list[NDArray[np.float64]]:
+def _heavy_ink(edition: Labelled) -> list[NDArray[np.float64]]:
     heavy: Any = cv2.morphologyEx((edition.image[..., 1] < 110).astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4)))
     heavy[cv2.dilate((edition.labels > 0).astype(np.uint8), np.ones((5, 5))) > 0] = 0
     blobs = true_boxes(np.asarray(cv2.connectedComponents(heavy)[1], np.int32))
     return [box for box in blobs.values() if (box[2:] - box[:2]).max() <= 50]
 
 
-def _clip(rng: Generator, editions: list[Edition], identity: int, box: NDArray[np.float64], window: Window) -> Clip:
+def _clip(rng: Generator, editions: list[Labelled], identity: int, box: NDArray[np.float64], window: Window) -> Clip:
     images, masks = [], []
     slip_px = rng.choice([0, 0.7, 2.0])
     for number, edition in enumerate(editions):

@@ -12,9 +12,9 @@ from torchvision.ops import box_convert
 
 from model_core.detector import DetectionModel, as_input
 from model_core.device import device_of, fastest_precision
+from model_core.examples import Labelled
 from model_core.frame import PAPER
-from model_core.synthetic.series import Edition
-from model_core.training.loop import Course, fit
+from model_core.training.loop import Learner, muon_and_adam
 from model_core.training.mistakes import Critic, true_boxes
 from model_core.training.supply import Supply
 
@@ -23,12 +23,9 @@ _BATCHES = ((160, 8), (160, 8), (224, 4), (320, 2))
 _CLOSE_UP = (112, 16)
 
 
-def train_detector(
-    network: DetectionModel, supply: Supply, rng: Generator, course: Course, critic: Critic | None = None
-) -> None:
+def detector_learner(network: DetectionModel, supply: Supply, rng: Generator, critic: Critic | None) -> Learner:
     """With a critic, most crops hold one of the mistakes that it finds."""
-    from ultralytics.optim.muon import MuSGD  # After model_core.detector has switched off its telemetry.
-    from ultralytics.utils.loss import v8DetectionLoss
+    from ultralytics.utils.loss import v8DetectionLoss  # After model_core.detector has switched off its telemetry.
 
     network.train().args = SimpleNamespace(box=5.0, cls=1.5, dfl=1.0)  # type: ignore[assignment]
     criterion, device = v8DetectionLoss(network), device_of(network)
@@ -49,18 +46,11 @@ def train_detector(
         return torch.as_tensor(criterion(raw, truth)[0].sum() / count)
 
     weights = [weight for weight in network.parameters() if weight.requires_grad]
-    # Orthogonalised updates suit full matrices; depthwise filters, the output layer and gains get Adam.
-    matrices = [w for w in weights if w.ndim == 4 and min(w.shape[:2]) > 1]
-    others = [w for w in weights if w.ndim != 4 or min(w.shape[:2]) == 1]
-    optimisers = [
-        MuSGD(matrices, lr=0.012, momentum=0.95, nesterov=True, weight_decay=0.01, use_muon=True, muon=1.0, sgd=0.1),
-        torch.optim.AdamW(others, lr=4e-3, weight_decay=0, fused=True),
-    ]
-    fit(loss_of_next_batch, optimisers, course)
+    return Learner(network, loss_of_next_batch, muon_and_adam(weights, muon_rate=0.012, adam_rate=4e-3))
 
 
 def _crop(
-    rng: Generator, edition: Edition, side: int, critic: Critic | None
+    rng: Generator, edition: Labelled, side: int, critic: Critic | None
 ) -> tuple[NDArray[Any], NDArray[np.float32]]:
     """A crop at a slightly different scale, sometimes mirrored or cut by a sheet's edge."""
     source = min(round(side * np.exp(rng.normal(0, 0.14))), *edition.labels.shape)

@@ -1,4 +1,4 @@
-"""The optimisation loop that every network here shares."""
+"""The optimisation step that every network here shares, and a plain loop around it."""
 
 import logging
 import time
@@ -6,11 +6,75 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR
+
+from model_core.detector import MuSGD
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200
+
+
+class Learner:
+    """A network, the loss of its next batch, and its optimisers."""
+
+    def __init__(self, network: nn.Module, loss: Callable[[], Tensor], optimisers: Sequence[Optimizer]) -> None:
+        self._network, self._loss, self._optimisers = network, loss, optimisers
+        self._rates = [(group, group["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
+
+    def step(self, pace: float) -> float:
+        """`pace` scales the learning rates."""
+        for group, rate in self._rates:
+            group["lr"] = rate * pace
+        loss = self._loss()
+        loss.backward()
+        weights = [weight for group, _ in self._rates for weight in group["params"]]
+        if nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
+            for optimiser in self._optimisers:
+                optimiser.step()
+        self._network.zero_grad()
+        return loss.item()
+
+    def weights(self) -> dict[str, Tensor]:
+        """What training changes: all but the frozen parameters."""
+        frozen = {name for name, weight in self._network.named_parameters() if not weight.requires_grad}
+        return {name: tensor for name, tensor in self._network.state_dict().items() if name not in frozen}
+
+    def state(self) -> dict[str, Tensor]:
+        """The weights and the optimisers' moments, flat, so that safetensors can hold them."""
+        state = {f"weights/{name}": tensor for name, tensor in self.weights().items()}
+        for number, optimiser in enumerate(self._optimisers):
+            for index, moments in optimiser.state_dict()["state"].items():
+                state |= {f"{number}/{index}/{name}": tensor for name, tensor in moments.items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self._network.load_state_dict(under("weights", state), strict=False)
+        for number, optimiser in enumerate(self._optimisers):
+            own = under(str(number), state)
+            moments = {int(index): under(index, own) for index in {name.partition("/")[0] for name in own}}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        groups = (group for optimiser in self._optimisers for group in optimiser.param_groups)
+        self._rates = [(group, rate) for group, (_, rate) in zip(groups, self._rates, strict=True)]
+
+
+def under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.partition("/")[2]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
+
+
+def pace(step: int, progress: float, warm_up_steps: float) -> float:
+    """A short warm-up, a plateau, then a linear decay to nothing as `progress` reaches 1."""
+    return min((step + 1) / warm_up_steps, 1, (1 - progress) / 0.6)
+
+
+def muon_and_adam(weights: Sequence[Tensor], muon_rate: float, adam_rate: float) -> list[Optimizer]:
+    """Orthogonalised updates suit full convolutions; depthwise filters, output layers and gains get Adam."""
+    matrices = [w for w in weights if w.ndim == 4 and min(w.shape[:2]) > 1]
+    others = [w for w in weights if w.ndim != 4 or min(w.shape[:2]) == 1]
+    return [
+        MuSGD(matrices, muon_rate, momentum=0.95, nesterov=True, weight_decay=0.01, use_muon=True, muon=1.0, sgd=0.1),
+        torch.optim.AdamW(others, lr=adam_rate, weight_decay=0, fused=True),
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,29 +84,10 @@ class Course:
     rate: float = 1.0  # Scales the learning rates, for a network that is already trained.
 
 
-def fit(
-    loss_of_next_batch: Callable[[], torch.Tensor],
-    optimisers: Sequence[Optimizer],
-    course: Course,
-) -> None:
-    """Train for a number of steps: a short warm-up, a plateau, then a linear decay to nothing."""
-    steps = course.steps
-
-    def pace(step: int) -> float:
-        return course.rate * min((step + 1) / min(60, steps / 10), 1, (steps - step) / (0.6 * steps))
-
-    schedules = [LambdaLR(optimiser, pace) for optimiser in optimisers]
-    weights = [weight for optimiser in optimisers for group in optimiser.param_groups for weight in group["params"]]
-    started, losses = time.monotonic(), []
+def fit(learner: Learner, course: Course) -> None:
+    steps, started, losses = course.steps, time.monotonic(), []
     for step in range(1, steps + 1):
-        loss = loss_of_next_batch()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
-        losses.append(loss.item())
+        losses.append(learner.step(course.rate * pace(step - 1, (step - 1) / steps, min(60, steps / 10))))
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
             course.checkpoint()
             minutes_left = (time.monotonic() - started) / step * (steps - step) / 60

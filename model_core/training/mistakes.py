@@ -10,7 +10,7 @@ from scipy.ndimage import find_objects
 from torchvision.ops import box_iou
 
 from model_core.detector import DetectionModel, boxes_on_tiles, suppressed
-from model_core.synthetic.series import Edition
+from model_core.examples import Labelled
 
 _FALSE_SCORE, _FOUND_SCORE = 0.2, 0.55
 
@@ -30,9 +30,9 @@ def true_boxes(labels: NDArray[np.int32]) -> dict[int, NDArray[np.float64]]:
 class Critic:
     def __init__(self, detector: DetectionModel) -> None:
         self._detector = detector
-        self._known: WeakKeyDictionary[Edition, Mistakes] = WeakKeyDictionary()
+        self._known: WeakKeyDictionary[Labelled, Mistakes] = WeakKeyDictionary()
 
-    def __call__(self, edition: Edition) -> Mistakes:
+    def __call__(self, edition: Labelled) -> Mistakes:
         if edition not in self._known:
             rows = suppressed(boxes_on_tiles(self._detector, edition.image[None], context_px=0)[0])
             truth = true_boxes(edition.labels)
@@ -43,7 +43,7 @@ class Critic:
         return self._known[edition]
 
 
-def _built_share(edition: Edition, box: NDArray[np.float64]) -> float:
+def _built_share(edition: Labelled, box: NDArray[np.float64]) -> float:
     x0, y0, x1, y1 = np.rint(box).astype(int).clip(0)
     under = edition.labels[y0:y1, x0:x1]
     return np.count_nonzero(under) / under.size if under.size else 1.0

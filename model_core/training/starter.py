@@ -19,13 +19,14 @@ from model_core.detector import load_detector, new_detector
 from model_core.device import pick_device
 from model_core.errors import BadModel
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
-from model_core.sam.network import TrackerNetwork
+from model_core.sam.network import Sam2
 from model_core.tensors import read_tensors, write_tensors
-from model_core.training.detector import train_detector
-from model_core.training.loop import Course
+from model_core.training.adapt_sam import make_trainable
+from model_core.training.detector import detector_learner
+from model_core.training.loop import Course, fit
 from model_core.training.mistakes import Critic
 from model_core.training.supply import synthetic_supply
-from model_core.training.tracker import make_trainable, train_tracker
+from model_core.training.tracker import tracker_learner
 
 # Steps in each round. Every round after the first dwells on the mistakes of the detector before it.
 _STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
@@ -36,6 +37,7 @@ def starter_card(effort: float, seed: int) -> ModelCard:
     steps = {part: [max(round(count * effort), 1) for count in rounds] for part, rounds in _STEPS.items()}
     training = {"data": "synthetic", "seed": seed, "steps": steps}
     return ModelCard(
+        format=1,  # It uses nothing newer, and runs are keyed by the digest of this card.
         base=BASE_REPOSITORY,
         dpi=500,
         lora_rank=4,
@@ -87,12 +89,12 @@ def _detector(folder: Path, card: ModelCard, number: int, start: Path | None) ->
         network.load_state_dict(read_tensors(start / DETECTOR_FILE))
     save = partial(write_tensors, folder / DETECTOR_FILE, network.state_dict(), torch.float32)
     rng, course, critic = _begin("detector", card, number, start, save)
-    train_detector(network, synthetic_supply(rng, editions=1, reuse=12), rng, course, critic)
+    fit(detector_learner(network, synthetic_supply(rng, editions=1, reuse=12), rng, critic), course)
 
 
 def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
     torch.manual_seed(card.training["seed"])
-    network = TrackerNetwork(fetch_base_weights(), card.memory_layers)
+    network = Sam2(fetch_base_weights(), card.memory_layers)
     make_trainable(network, card.lora_rank)
     if start:
         network.load_state_dict(read_tensors(start / TRACKER_FILE), strict=False)
@@ -100,4 +102,4 @@ def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> 
     rng, course, critic = _begin(
         "tracker", card, number, start, partial(write_tensors, folder / TRACKER_FILE, tuned, torch.float16)
     )
-    train_tracker(network, synthetic_supply(rng, editions=3, reuse=40), rng, course, critic)
+    fit(tracker_learner(network, synthetic_supply(rng, editions=3, reuse=40), rng, critic), course)

@@ -1,31 +1,38 @@
-"""An endless supply of labelled series from the synthetic generator."""
+"""Endless supplies of labelled series, the synthetic one among them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
+from model_core.examples import Labelled
 from model_core.synthetic.footprints import Building, history, house, moved
 from model_core.synthetic.series import Edition, make_series
 
-Supply = Callable[[], list[Edition]]
+Supply = Callable[[], Sequence[Labelled]]
 
 _SIDE_PX = 384
+_EDITIONS_KEPT = 1500
 # Training draws its seeds above this; tests, the demo and benchmarks stay below it.
 _FIRST_SEED = 2**32
 
 
-def synthetic_supply(rng: Generator, *, editions: int, reuse: int) -> Supply:
-    """Each call gives one of the latest series; a new one is drawn every `reuse` calls or so."""
-    latest = deque((_series(rng, editions) for _ in range(40)), maxlen=1500 // editions)
+def recycled(rng: Generator, make: Supply, *, reuse: int, first: int) -> Supply:
+    """Each call gives one of the latest series. There are `first` at once, and a new one every `reuse` calls or so."""
+    made = [make() for _ in range(first)]
+    latest = deque(made, maxlen=min(_EDITIONS_KEPT // len(made[0]), 40 * first))
 
-    def draw() -> list[Edition]:
+    def draw() -> Sequence[Labelled]:
         if rng.random() < 1 / reuse:
-            latest.append(_series(rng, editions))
+            latest.append(make())
         return latest[rng.integers(len(latest))]
 
     return draw
+
+
+def synthetic_supply(rng: Generator, *, editions: int, reuse: int, first: int = 40) -> Supply:
+    return recycled(rng, lambda: _series(rng, editions), reuse=reuse, first=first)
 
 
 def _series(rng: Generator, editions: int) -> list[Edition]:

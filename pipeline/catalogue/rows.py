@@ -95,9 +95,9 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
 
     if not (path := cells.get("path")):
         raise ValueError("the path is missing. Give the scan's path, relative to the catalogue.")
-    if (year := optional("year", _year)) is None:
+    if (year := optional("year", parse_year)) is None:
         raise ValueError(f"{path} has no year. Give the year of the map's content.")
-    if (year_from := optional("year_from", _year) or year) > year:
+    if (year_from := optional("year_from", parse_year) or year) > year:
         raise ValueError(f"year_from {year_from} is after year {year}. Give the earlier year as year_from.")
     edges = [value for edge in _EDGES if (value := optional(edge, _number)) is not None]
     if edges and (len(edges) < 4 or edges[0] >= edges[2] or edges[1] >= edges[3]):
@@ -113,7 +113,7 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
     )
 
 
-def _year(text: str) -> int:
+def parse_year(text: str) -> int:
     """A year, alone or in a date; the order of day and month does not matter."""
     plain = re.sub(r"^(\d)[,.'’\s](\d{3})$", r"\1\2", text)
     years = re.findall(r"(?<![\d.,])\d{4}(?![\ds])|(?<=\d\.)\d{4}$", plain)

@@ -14,10 +14,11 @@ from pyproj import Geod
 from pyproj.exceptions import ProjError
 from shapely.geometry.base import BaseGeometry
 
+from model_core.card import Scale
 from pipeline.catalogue.rows import Row, read_rows
 from pipeline.errors import BadScan
 from pipeline.files import fingerprint
-from pipeline.grid import LON_LAT, reprojected
+from pipeline.grid import LON_LAT, Grid, reprojected
 from pipeline.scans.pixels import open_scan
 
 _INCH_M = 0.0254
@@ -55,7 +56,13 @@ class Sheet:
         return extent & shapely.box(*self.row.neatline) if self.row.neatline else extent
 
     def footprint(self, crs: str) -> BaseGeometry:
-        return reprojected(self.mapped, self.crs, crs)
+        if crs not in self._footprints:
+            self._footprints[crs] = reprojected(self.mapped, self.crs, crs)
+        return self._footprints[crs]
+
+    @cached_property
+    def _footprints(self) -> dict[str, BaseGeometry]:
+        return {}
 
     @property
     def pixel_count(self) -> float:
@@ -64,12 +71,17 @@ class Sheet:
     def pixel_m(self, crs: str) -> float:
         return float(np.sqrt(self.footprint(crs).area / self.pixel_count))
 
-    def model_pixel_m(self, crs: str, dpi: float) -> float:
-        """The ground under one pixel of this sheet, had it been scanned at `dpi`."""
-        return self.row.scale * _INCH_M / dpi if self.row.scale else self.pixel_m(crs)
+    def scale_on(self, grid: Grid) -> Scale:
+        return scale_on_grid(grid, self.row.scale, self.pixel_m(grid.crs))
 
     def _on_ground(self, pixels: BaseGeometry) -> BaseGeometry:
         return shapely.affinity.affine_transform(pixels, self.transform.to_shapely())
+
+
+def scale_on_grid(grid: Grid, map_scale: float | None, pixel_m: float) -> Scale:
+    """The scale of the cube's pixels where they come from a sheet of this map scale and pixel."""
+    dpi = map_scale and map_scale * _INCH_M / grid.resolution_m
+    return Scale(dpi=dpi, pixel_m=grid.resolution_m, zoom=float(f"{pixel_m / grid.resolution_m:.9g}"))
 
 
 def read_catalogue(catalogue: Path) -> list[Sheet]:

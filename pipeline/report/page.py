@@ -1,5 +1,6 @@
 """Gather what the report shows, and write it as one page that needs no network."""
 
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -18,6 +19,7 @@ from pipeline.run.plan import Plan
 
 _ALREADY_THERE = "#4a5568"
 _STRIPS = 12
+_MAPS_A_LAYER = 4
 _EDITIONS_A_STRIP = 10
 _SHEETS_LISTED = 200
 _CONTEXT_MODEL_PX = 26
@@ -40,13 +42,14 @@ def write_report(plan: Plan) -> None:
         years=sorted({sheet.year for sheet in plan.used_sheets}),
         crs=CRS(job.grid.crs).name,
         resolution_m=job.grid.resolution_m,
-        model=job.settings.model.name,
+        model=job.buildings.path.name,
         total=len(buildings),
         size=view.region.shape[::-1],
         backdrop=view.backdrop(),
         built=_built(buildings, view),
         gone=[{"label": f"{a} to {b}", "count": len(own)} for (a, b), own in gone.groupby(["last_seen", "gone_by"])],
         gone_path=view.path(gone.geometry, len(buildings)),
+        layers=[_layer(job.folder.layers / name, view) for name in job.layers],
         strips=_strips(plan, buildings, view),
         sheets=sorted(shifts, key=lambda pair: pair[1].in_frame)[:_SHEETS_LISTED],
         sheet_count=len(shifts),
@@ -71,6 +74,17 @@ def _built(buildings: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
     ]
 
 
+def _layer(table: Path, view: MapView) -> dict[str, Any]:
+    """Its extent in each year, and the outlines of the latest years."""
+    features = gpd.read_parquet(table)
+    years = [
+        {"year": year, "count": own["whole_id"].nunique(), "hectares": own.area.sum() / 1e4, "shapes": own.geometry}
+        for year, own in features.groupby("year")
+    ]
+    maps = [{"year": row["year"], "path": view.coarse_path(row["shapes"])} for row in years[-_MAPS_A_LAYER:]]
+    return {"name": table.name, "years": years, "maps": maps}
+
+
 def _built_label(after: int | None, first: int) -> str:
     return f"by {first}" if pd.isna(after) else f"{after} to {first}"
 
@@ -85,8 +99,8 @@ def _strips(plan: Plan, buildings: gpd.GeoDataFrame, view: MapView) -> list[dict
     sample = shuffled.iloc[order[:_STRIPS]].sort_values(["first_seen", "last_seen"])
     job, wanted = plan.job, [("building_id", "in", sample["building_id"].tolist())]
     observations = gpd.read_parquet(job.folder.path / "observations", filters=wanted)
-    finest_m = min(sheet.model_pixel_m(job.grid.crs, job.card.dpi) for sheet in plan.used_sheets)
-    context_px = round(_CONTEXT_MODEL_PX * finest_m / job.grid.resolution_m) + 4
+    zoom = max(job.buildings.card.zoom_from(sheet.scale_on(job.grid)) for sheet in plan.used_sheets)
+    context_px = round(_CONTEXT_MODEL_PX / zoom) + 4
     strips = []
     for building in sample.itertuples():
         own = observations[(observations["building_id"] == building.building_id) & observations["sheet"].notna()]

@@ -61,6 +61,12 @@ class MapView:
             f"M{x} {y}h{size}v{size}h-{size}z" for x, y in np.unique(centres // size, axis=0).astype(int) * size
         )
 
+    def coarse_path(self, shapes: gpd.GeoSeries) -> str:
+        """SVG path data with no more detail than a page shows."""
+        dot_m = max(self.region.shape) / _BACKDROP_PX * self.grid.resolution_m
+        seen = shapes[shapes.area > 4 * dot_m**2].simplify(dot_m / 2, preserve_topology=False)
+        return svg_path(seen[~seen.is_empty].to_numpy(), self.grid, self.region)
+
     def crop(self, year: int, around: BaseGeometry, outline: BaseGeometry | None, context_px: int) -> dict[str, Any]:
         box = self.grid.region_of(around)
         region = self.grid.region_of(around.envelope.centroid).padded(max(box.shape) // 2 + context_px)

@@ -34,6 +34,22 @@ class RunFolder:
         return self.path / "tables"
 
     @property
+    def layers(self) -> Path:
+        return self.path / "layers"
+
+    def published_layers(self) -> list[str]:
+        """Those that the current tables have, unless the user has deleted their link."""
+        return sorted(p.name for p in self.tables.glob("current/layers/*") if (self.layers / p.name).exists())
+
+    def check_layer_is_free(self, name: str) -> None:
+        for path in (self.layers, self.layers / name):
+            taken = path.is_file() if path == self.layers else path.exists() and name not in self.published_layers()
+            if taken:
+                raise BadRunFolder(
+                    f"{path}: the layer {name} would go here, but Mapstrata did not write this. Move it."
+                )
+
+    @property
     def state(self) -> Path:
         return self.path / "state"
 

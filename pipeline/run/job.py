@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pyproj import CRS
 from shapely.geometry.base import BaseGeometry
 
-from model_core.card import ModelCard, model_digest
+from model_core.card import STARTER, ModelCard, model_digest
 from pipeline.catalogue.default_grid import default_grid
 from pipeline.catalogue.sheet import Sheet, read_catalogue
 from pipeline.errors import BadRunFolder, BadSettings
@@ -25,13 +25,24 @@ MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
 
 
 @dataclass(frozen=True, eq=False)
+class ModelFolder:
+    path: Path
+    card: ModelCard
+
+    @cached_property
+    def digest(self) -> str:
+        return model_digest(self.path)
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
     catalogue: Path
     folder: RunFolder
     settings: Settings
     sheets: list[Sheet]
     grid: Grid
-    card: ModelCard
+    buildings: ModelFolder
+    layers: dict[str, ModelFolder]
 
     @cached_property
     def footprints(self) -> list[BaseGeometry]:
@@ -44,18 +55,15 @@ class Job:
             return None
         return box_on_ground(self.settings.bbox, shapely.total_bounds(self.footprints), self.grid.crs)
 
-    @cached_property
-    def model_digest(self) -> str:
-        return model_digest(self.settings.model)
-
 
 def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
     folder = RunFolder(out.absolute())
     stored = folder.description()
     sheets = read_catalogue(catalogue)
     grid = _frozen_grid(folder, stored, settings) if stored else default_grid(sheets, settings.crs, settings.resolution)
-    settings = settings.model_copy(update={"model": settings.model.absolute()})
-    job = Job(catalogue, folder, settings, sheets, grid, ModelCard.read(settings.model))
+    job = Job(catalogue, folder, settings, sheets, grid, *_models(settings))
+    for name in job.layers:
+        folder.check_layer_is_free(name)
     if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
         raise BadRunFolder(f"{out}: holds the run of another archive, with none of these sheets. Choose another --out.")
     pixels = shapely.area(shapely.envelope(job.footprints)).sum() / grid.resolution_m**2
@@ -68,6 +76,19 @@ def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
         covered = " ".join(f"{e:.4f}" for e in shapely.total_bounds([sheet.footprint(LON_LAT) for sheet in sheets]))
         raise BadSettings(f"--bbox: the box lies outside every sheet of {catalogue}. Give a box within {covered}.")
     return job
+
+
+def _models(settings: Settings) -> tuple[ModelFolder, dict[str, ModelFolder]]:
+    """The model for buildings, which every run finds, and those for layers by name."""
+    found: dict[str | None, ModelFolder] = {}
+    for path in dict.fromkeys(path.absolute() for path in settings.model):
+        model = ModelFolder(path, ModelCard.read(path))
+        # Some file systems take Forest and forest for one folder.
+        if (other := found.setdefault(model.card.layer and model.card.layer.casefold(), model)) is not model:
+            what = f"the layer {model.card.layer}" if model.card.layer else "buildings"
+            raise BadSettings(f"--model: {other.path} and {path} are both models for {what}. Give one of them.")
+    buildings = found.pop(None, None) or ModelFolder(STARTER, ModelCard.read(STARTER))
+    return buildings, {str(model.card.layer): model for _, model in sorted(found.items())}
 
 
 def _frozen_grid(folder: RunFolder, stored: dict[str, Any], settings: Settings) -> Grid:
@@ -100,6 +121,8 @@ def listed_sheets(job: Job) -> list[dict[str, Any]]:
             "sheet": sheet.row.name,
             "year": sheet.year,
             "bounds": footprint.bounds,
+            "scale": sheet.row.scale,
+            "pixel_m": sheet.pixel_m(job.grid.crs),
         }
         for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
     ]

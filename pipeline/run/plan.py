@@ -7,35 +7,29 @@ moves, so the name of its shift's record stands for both, and every name is know
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from math import ceil, log2
 from operator import or_
 from pathlib import Path
 
-import shapely
-from shapely.geometry.base import BaseGeometry
-
-from model_core.card import HALO_PX
 from pipeline.align.match import align_sheet
-from pipeline.align.shift import MAX_SHIFT_PX, Shift
+from pipeline.align.shift import Shift
 from pipeline.catalogue.sheet import Sheet
 from pipeline.cube.ingest import BLOCK_PX, ingest_block
 from pipeline.cube.layout import lay_out
 from pipeline.cube.store import Cube, Layer
 from pipeline.files import fingerprint
 from pipeline.grid import Region
-from pipeline.run.job import Job
+from pipeline.run.chunking import Coverage
+from pipeline.run.job import Job, ModelFolder
 from pipeline.scans.pixels import check_whole
 from pipeline.segment.chunk import Chunk, segment_chunk
+from pipeline.segment.layer import segment_layer
 
 # Raise a stage's number when its results change. That redoes it and the stages after it.
 _VERSIONS = {"align": 1, "ingest": 1, "segment": 1, "stitch": 1, "report": 1}
-_CHUNK_MODEL_PX = 1024
-_MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
-_SAME_ZOOM = 0.12  # The model copes with this much, and unzoomed pixels are sharper.
 
 
 @dataclass(frozen=True)
@@ -48,12 +42,7 @@ class Unit:
 class Plan:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._reach = {
-            sheet: footprint.buffer(MAX_SHIFT_PX * job.grid.resolution_m, join_style="mitre")
-            for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
-        }
-        self._index = shapely.STRtree(list(self._reach.values()))
-        self._zooms = {sheet: self._zoom(sheet) for sheet in job.sheets}
+        self._coverage = Coverage(job)
         self.shift_records = {sheet: self._shift_record(sheet) for sheet in job.sheets}
 
     def record(self, stage: str, *inputs: object, suffix: str = ".json") -> Path:
@@ -61,7 +50,7 @@ class Plan:
         return self.job.folder.state / stage / (fingerprint(versions, inputs) + suffix)
 
     def _neighbours(self, sheet: Sheet) -> tuple[list[Sheet], str]:
-        others = [other for other in self._sheets_on(self._reach[sheet]) if other.year != sheet.year]
+        others = [other for other in self._coverage.sheets_on(self._coverage.reach[sheet]) if other.year != sheet.year]
         return others, fingerprint([other.id for other in others])
 
     def _shift_record(self, sheet: Sheet) -> Path:
@@ -100,16 +89,31 @@ class Plan:
         return units
 
     @cached_property
+    def building_units(self) -> list[Unit]:
+        return [self._segment_unit(segment_chunk, self.job.buildings, *pair) for pair in self._chunks[None]]
+
+    @cached_property
+    def layer_units(self) -> dict[str, list[tuple[int, Unit]]]:
+        """By name, each with its year."""
+        return {
+            name: [
+                (c.years[0], self._segment_unit(segment_layer, model, c, sheets)) for c, sheets in self._chunks[name]
+            ]
+            for name, model in self.job.layers.items()
+        }
+
+    @cached_property
     def segment_units(self) -> list[Unit]:
-        job, units = self.job, []
-        for chunk, sheets in self._chunks.items():
-            inputs = chunk.core.edges, chunk.halo_px, self._placed(sheets), job.model_digest
-            work = partial(
-                segment_chunk, cube_path=job.folder.cube, chunk=chunk, model=job.settings.model, grid=job.grid
-            )
-            label = f"chunk at {chunk.core.left}, {chunk.core.top}"
-            units.append(Unit(label, self.record("segment", inputs, suffix=".parquet"), work))
-        return units
+        return [*self.building_units, *(unit for units in self.layer_units.values() for _, unit in units)]
+
+    def _segment_unit(
+        self, segment: Callable[..., None], model: ModelFolder, chunk: Chunk, sheets: list[Sheet]
+    ) -> Unit:
+        inputs = chunk.core.edges, chunk.halo_px, self._placed(sheets), model.digest
+        work = partial(segment, cube_path=self.job.folder.cube, chunk=chunk, model=model.path, grid=self.job.grid)
+        label = f"chunk at {chunk.core.left}, {chunk.core.top}"
+        label += f" of {model.card.layer} in {chunk.years[0]}" if model.card.layer else ""
+        return Unit(label, self.record("segment", inputs, suffix=".parquet"), work)
 
     @cached_property
     def used_sheets(self) -> list[Sheet]:
@@ -138,9 +142,13 @@ class Plan:
             shutil.rmtree(folder.state / "ingest", ignore_errors=True)
         self._erase_stale_blocks()
         parts = (
-            self.job.grid.region_of(self._reach[s]) & block for (_, block), on in self._used_blocks.items() for s in on
+            self.job.grid.region_of(self._coverage.reach[s]) & block
+            for (_, block), on in self._used_blocks.items()
+            for s in on
         )
         lay_out(folder.cube, self.job.grid, self.job.sheets, reduce(or_, parts))
+        if not set(self.job.layers) <= set(folder.published_layers()):
+            self.tables_record.unlink(missing_ok=True)
         # There is one set of tables and one report, so only the latest record of each holds.
         for record in (self.tables_record, self.report_record):
             for stored in record.parent.glob("*"):
@@ -170,55 +178,19 @@ class Plan:
     @cached_property
     def _blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
         blocks = defaultdict(list)
-        for sheet, reach in self._reach.items():
-            for block in self._cells_on(reach, BLOCK_PX):
+        for sheet, reach in self._coverage.reach.items():
+            for block in self._coverage.cells_on(reach, BLOCK_PX):
                 blocks[sheet.year, block].append(sheet)
         return blocks
 
     @cached_property
     def _used_blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
-        read = {block for chunk in self._chunks for block in chunk.core.padded(chunk.halo_px).cells(BLOCK_PX)}
+        chunks = (chunk for own in self._chunks.values() for chunk, _ in own)
+        read = {block for chunk in chunks for block in chunk.core.padded(chunk.halo_px).cells(BLOCK_PX)}
         return {key: sheets for key, sheets in self._blocks.items() if key[1] in read}
 
     @cached_property
-    def _chunks(self) -> dict[Chunk, list[Sheet]]:
-        grid, chunks = self.job.grid, {}
-        for core in self._cores():
-            halo_px = ceil(HALO_PX / min(self._zooms[sheet] for sheet in self._sheets_on(grid.outline_of(core))))
-            halo_px = min(halo_px, _MAX_HALO_PX)
-            sheets = self._sheets_on(grid.outline_of(core.padded(halo_px)))
-            years, zooms = sorted({sheet.year for sheet in sheets}), {sheet.id: self._zooms[sheet] for sheet in sheets}
-            chunks[Chunk(core, halo_px, years, zooms)] = sheets
-        return chunks
-
-    def _cores(self) -> Iterator[Region]:
-        """The cells of the chunk grid that have mapped ground, each cut down to that ground."""
-        grid, size = self.job.grid, self.job.settings.chunk or _CHUNK_MODEL_PX
-        cells = {cell for footprint in self.job.footprints for cell in self._cells_on(self._asked(footprint), size)}
-        for cell in sorted(cells):
-            # A shift can carry ground into an empty cell. Its neighbour takes that strip along.
-            beside = (cell.moved(size * x, size * y) in cells for x, y in ((-1, 0), (0, -1), (1, 0), (0, 1)))
-            edges = zip(cell.edges, cell.padded(MAX_SHIFT_PX).edges, beside, strict=True)
-            outline = grid.outline_of(wide := Region(*(own if taken else far for own, far, taken in edges)))
-            sheets = self._sheets_on(outline)
-            ground = self._asked(shapely.union_all([self._reach[sheet] for sheet in sheets])) & outline
-            core = wide & grid.region_of(ground)
-            # Unless the user has chosen, chunks are of like size once they are zoomed, and so of like cost.
-            halvings = 0 if self.job.settings.chunk else max(round(log2(max(map(self._zooms.__getitem__, sheets)))), 0)
-            parts = [core & part for part in self._cells_on(ground, max(size >> halvings, 64))] if halvings else [core]
-            yield from filter(None, parts)
-
-    def _asked(self, ground: BaseGeometry) -> BaseGeometry:
-        return ground if self.job.area is None else ground & self.job.area
-
-    def _cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
-        grid = self.job.grid
-        if not ground.is_empty:
-            yield from (cell for cell in grid.region_of(ground).cells(size) if ground.intersects(grid.outline_of(cell)))
-
-    def _sheets_on(self, ground: BaseGeometry) -> list[Sheet]:
-        return [self.job.sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
-
-    def _zoom(self, sheet: Sheet) -> float:
-        zoom = self.job.grid.resolution_m / sheet.model_pixel_m(self.job.grid.crs, self.job.card.dpi)
-        return 1.0 if abs(zoom - 1) < _SAME_ZOOM else float(f"{zoom:.3g}")
+    def _chunks(self) -> dict[str | None, list[tuple[Chunk, list[Sheet]]]]:
+        """By layer; the buildings' are under None."""
+        layers = {name: list(self._coverage.layer_chunks(model.card)) for name, model in self.job.layers.items()}
+        return {None: list(self._coverage.building_chunks(self.job.buildings.card))} | layers

@@ -1,12 +1,12 @@
 """What the user chooses for a run, from flags and from a TOML file."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from model_core.card import STARTER
 from pipeline.catalogue.default_grid import is_in_metres
 from pipeline.catalogue.rows import parse_crs
 from pipeline.errors import BadSettings
@@ -16,7 +16,7 @@ from pipeline.grid import LonLatBox, checked_box
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Path = Field(default=STARTER, description="Model folder.")
+    model: tuple[Path, ...] = Field(default=(), description="Model folders: one for buildings, and any layers.")
     workers: int | None = Field(
         default=None, ge=1, le=1024, description="Model actors; by default one for each GPU, or core."
     )
@@ -26,6 +26,11 @@ class Settings(BaseModel):
     bbox: LonLatBox | None = Field(default=None, description="West, south, east, north, in WGS 84 degrees.")
     crs: str | None = Field(default=None, description="The cube's CRS, in metres.")
     resolution: float | None = Field(default=None, ge=0.01, le=1000, description="The cube's pixel, in metres.")
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _one_or_more(cls, folders: object) -> object:
+        return [folders] if isinstance(folders, str | os.PathLike) else folders
 
     @field_validator("crs", mode="before")
     @classmethod
@@ -52,11 +57,9 @@ def read_settings(config: Path | None, **flags: object) -> Settings:
             raise BadSettings(
                 f"{config}: not a readable TOML file ({error}). Write lines like chunk = 1024."
             ) from error
-        if isinstance(stored.get("model"), str):
-            stored["model"] = config.parent / stored["model"]
     given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return Settings.model_validate(stored | given)
+        settings = Settings.model_validate(stored | given)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
@@ -64,3 +67,5 @@ def read_settings(config: Path | None, **flags: object) -> Settings:
         if problem["type"] == "extra_forbidden":
             cause = f"no such setting. Use any of {', '.join(Settings.model_fields)}"
         raise BadSettings(f"{f'--{name}' if name in given else f'{config}: {name}'}: {cause}.") from error
+    base = config.parent if config and "model" not in given else Path()
+    return settings.model_copy(update={"model": tuple(base / folder for folder in settings.model)})

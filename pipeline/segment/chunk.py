@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from pipeline.grid import Grid, Region
 from pipeline.segment.outline import outline
 
 if TYPE_CHECKING:
+    from model_core.loading import Model
     from model_core.model import BuildingModel
 
 _COVERED_SHARE = 0.9
@@ -48,13 +49,11 @@ class Chunk:
 
 
 @cache
-def load_model(folder: Path) -> "BuildingModel":
+def load_model(folder: Path) -> "Model":
     """Once in each process. Only the processes that segment ever import torch."""
-    from model_core.device import pick_device
-    from model_core.model import BuildingModel
-    from model_core.sam.base_weights import fetch_base_weights
+    from model_core.loading import load
 
-    return BuildingModel(folder, fetch_base_weights(), pick_device())
+    return load(folder)
 
 
 def model_device(folder: Path) -> str:
@@ -65,10 +64,10 @@ def segment_chunk(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid
     """Write every building that touches the chunk's core, whole even where it runs into the halo."""
     cube, region = Cube(cube_path), chunk.core.padded(chunk.halo_px)
     layers = {year: layer for year in chunk.years if (layer := cube.read(year, region)).sheets.any()}
-    frames = [_frame(layer, region, cube, chunk.zooms) for layer in layers.values()]
+    frames = [frame_of(layer, region, cube, chunk.zooms) for layer in layers.values()]
     rows = []
     if frames:
-        tracks, zoom = load_model(model).find(frames, chunk.core.edges)
+        tracks, zoom = cast("BuildingModel", load_model(model)).find(frames, chunk.core.edges)
         for number, track in enumerate(tracks):
             shared = {"track": number, "confidence": track.confidence, "partial": track.partial}
             rows += [shared | seen for seen in _observations(track, zoom, layers, region, cube, grid)]
@@ -76,7 +75,7 @@ def segment_chunk(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid
         pq.write_table(pa.Table.from_pylist(rows, CHUNK_RESULT), draft)
 
 
-def _frame(layer: Layer, region: Region, cube: Cube, zooms: dict[str, float]) -> Frame:
+def frame_of(layer: Layer, region: Region, cube: Cube, zooms: dict[str, float]) -> Frame:
     """One year, in parts if its sheets here differ in scale."""
     numbers: dict[float, list[int]] = defaultdict(list)
     for number in np.flatnonzero(np.bincount(layer.sheets.ravel())[1:]).tolist():

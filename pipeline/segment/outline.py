@@ -1,24 +1,36 @@
-"""From a footprint's logits to a polygon on the ground."""
+"""From logits to polygons."""
 
 import contourpy
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from model_core.footprint import Footprint
 from pipeline.grid import Grid
 
-_SIMPLIFY_PX = 0.3
+SIMPLIFY_PX = 0.3
 _PINHOLE_PX = 16
 
 
-def outline(footprint: Footprint, zoom: float, grid: Grid) -> BaseGeometry:
-    """Traced where the logits cross zero, which is finer than a pixel and leaves no staircase."""
-    tracer = contourpy.contour_generator(z=footprint.logits, fill_type="OuterOffset")
+def traced(logits: NDArray[np.float32], zoom: float = 1) -> BaseGeometry:
+    """Where the logits cross zero, which is finer than a pixel and leaves no staircase. A pixel's centre is whole.
+
+    `zoom` takes these pixels to the model's, which are the measure of what is too small to keep.
+    """
+    tracer = contourpy.contour_generator(z=logits, fill_type="OuterOffset")
     parts = []
     for points, offsets in zip(*tracer.filled(0, np.inf), strict=True):
         shell, *holes = np.split(np.asarray(points), np.asarray(offsets)[1:-1])
-        parts.append(shapely.Polygon(shell, [hole for hole in holes if shapely.Polygon(hole).area > _PINHOLE_PX]))
-    shape = shapely.simplify(parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts), _SIMPLIFY_PX)
-    placed = shapely.transform(shape, lambda xy: grid.to_metres((xy + [footprint.x + 0.5, footprint.y + 0.5]) / zoom))
-    return placed if placed.is_valid else shapely.make_valid(placed, method="structure", keep_collapsed=False)
+        parts.append(shapely.Polygon(shell, [h for h in holes if shapely.Polygon(h).area > _PINHOLE_PX / zoom**2]))
+    return valid(shapely.simplify(parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts), SIMPLIFY_PX / zoom))
+
+
+def valid(shape: BaseGeometry) -> BaseGeometry:
+    return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def outline(footprint: Footprint, zoom: float, grid: Grid) -> BaseGeometry:
+    """A building's polygon on the ground."""
+    corner = [footprint.x + 0.5, footprint.y + 0.5]
+    return valid(shapely.transform(traced(footprint.logits), lambda xy: grid.to_metres((xy + corner) / zoom)))

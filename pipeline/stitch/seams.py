@@ -8,11 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
 from pipeline.segment.chunk import CHUNK_RESULT
+from pipeline.stitch.graph import components
 
 # When the parts of a building disagree about a year, the first of these holds.
 _PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
@@ -64,6 +63,4 @@ def _buildings(rows: pd.DataFrame, pixel_m: float) -> np.ndarray:
         enough = np.where(partial[a] & partial[b], np.minimum(enough, JOINT_AREA_PX * pixel_m**2), enough)
         same = shapely.area(shapely.intersection(shapes[a], shapes[b])) > enough
         links.append(year["track"].to_numpy()[[a[same], b[same]]])
-    ends, tracks = np.concatenate(links, axis=1), rows["track"].nunique()
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(tracks, tracks))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    return components(np.concatenate(links, axis=1), rows["track"].nunique())

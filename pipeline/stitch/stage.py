@@ -6,10 +6,11 @@ import geopandas as gpd
 import pandas as pd
 
 from pipeline.files import write_json
-from pipeline.run.job import listed_sheets
+from pipeline.run.job import ModelFolder, listed_sheets
 from pipeline.run.plan import Plan
 from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
 from pipeline.stitch.identity import assign_ids, updated_ledger
+from pipeline.stitch.layers import stitch_layer
 from pipeline.stitch.seams import join_seams, read_chunks
 from pipeline.tables.publish import publish, read_ledger
 
@@ -20,7 +21,7 @@ _NEARBY_PX = 2048
 
 def stitch(plan: Plan) -> None:
     job = plan.job
-    rows = read_chunks([unit.record for unit in plan.segment_units])
+    rows = read_chunks([unit.record for unit in plan.building_units])
     observations = join_seams(rows, job.grid.resolution_m).join(_sheets(plan), on="sheet_id")
     buildings = gpd.GeoDataFrame(date_buildings(observations), crs=job.grid.crs)
     if job.area is not None:
@@ -45,14 +46,21 @@ def stitch(plan: Plan) -> None:
         "observations": gpd.GeoDataFrame(observations, crs=job.grid.crs),
         "ledger": updated_ledger(buildings, ledger),
     }
+    for name, units in plan.layer_units.items():
+        tables[f"layers/{name}"] = stitch_layer(((year, unit.record) for year, unit in units), job.grid, job.area)
     provenance = {
         "mapstrata": version("mapstrata"),
-        "model": {"name": job.settings.model.name, "digest": job.model_digest},
+        "model": _named(job.buildings),
+        "layers": {name: _named(model) for name, model in job.layers.items()},
         "settings": job.settings.model_dump(mode="json", exclude={"model", "workers"}),
         "catalogue": {"name": job.catalogue.name, "sheets": listed_sheets(job)},
     }
     publish(job.folder, tables, provenance)
     write_json(plan.tables_record, {"buildings": len(buildings), "demolished": int(buildings["gone_by"].count())})
+
+
+def _named(model: ModelFolder) -> dict[str, str]:
+    return {"name": model.path.name, "digest": model.digest}
 
 
 def _sheets(plan: Plan) -> pd.DataFrame:

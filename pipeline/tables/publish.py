@@ -20,11 +20,19 @@ def publish(folder: RunFolder, tables: dict[str, gpd.GeoDataFrame], provenance: 
     for name, table in tables.items():
         (edition / name).mkdir(parents=True)
         write_geoparquet(table, edition / name / "part-0.parquet")
+    # A layer that this run had no model for stays as an earlier run left it.
+    kept = [name for name in folder.published_layers() if not (edition / "layers" / name).exists()]
+    for name in kept:
+        shutil.copytree(current / "layers" / name, edition / "layers" / name)
+        made_by = json.loads((current / "manifest.json").read_bytes())["layers"][name]
+        provenance["layers"][name] = made_by | {"from_earlier_run": True}
     (edition / "manifest.json").write_text(json.dumps({"mapstrata_format": FORMAT} | provenance, indent=1))
     previous = current.resolve().name
     _link(current, Path(edition.name))
     for name in _PUBLIC:
         _link(folder.path / name, current.relative_to(folder.path) / name)
+    for name in provenance["layers"]:
+        _link(folder.layers / name, ".." / current.relative_to(folder.path) / "layers" / name)
     # The previous edition stays, for readers who are in the middle of it.
     for stale in folder.tables.iterdir():
         if stale.is_dir() and not stale.is_symlink() and stale.name not in (edition.name, previous):

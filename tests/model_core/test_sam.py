@@ -7,9 +7,9 @@ from sam2.build_sam import build_sam2
 from model_core.frame import Frame
 from model_core.model import merge_lora
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
-from model_core.sam.network import SAM2_CONFIG, TrackerNetwork, base_state
+from model_core.sam.network import SAM2_CONFIG, Sam2, base_state
 from model_core.sam.windows import Window, encode_windows, enlarged
-from model_core.training.tracker import make_trainable
+from model_core.training.adapt_sam import make_trainable
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
 
@@ -45,7 +45,7 @@ def test_renamed_weights_give_the_masks_of_the_model_they_were_published_for():
 
 def test_features_from_shared_cells_equal_those_of_whole_windows():
     """Training encodes whole windows, and inference cells, so they must not differ."""
-    network = TrackerNetwork(fetch_base_weights(), memory_layers=1)
+    network = Sam2(fetch_base_weights(), memory_layers=1)
     frame = Frame(np.random.default_rng(0).integers(0, 255, (128, 128, 3), np.uint8))
     windows = [Window(3, 1, 1), Window(3, 2, 3), Window(3, -1, 0)]
     whole = network.encode(torch.from_numpy(np.stack([enlarged(frame, w.xy, w.side, 1) for w in windows])))
@@ -54,7 +54,7 @@ def test_features_from_shared_cells_equal_those_of_whole_windows():
 
 
 def test_merged_lora_encodes_as_peft_does_and_adapts_only_q_and_v():
-    adapted, plain = (TrackerNetwork(fetch_base_weights(), memory_layers=1) for _ in range(2))
+    adapted, plain = (Sam2(fetch_base_weights(), memory_layers=1) for _ in range(2))
     make_trainable(adapted, lora_rank=4)
     lora = {name: weight.normal_(0, 0.05) for name, weight in adapted.named_parameters() if "lora_" in name}
     assert {name.split(".lora_")[0][-5:] for name in lora} == {"qkv.q", "qkv.v"}

@@ -1,0 +1,115 @@
+"""Run a model on labelled examples, and score it on the labelled ground."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from model_core.examples import Example
+from model_core.frame import Frame
+from model_core.layers.model import LayerModel
+from model_core.loading import Model
+from model_core.metrics import Labels, LineTally, Tally, line_tally, matches, pixel_tally, tally
+from model_core.model import BuildingModel
+from model_core.pictures import FALSE, MISSED, RIGHT, UNLABELLED, Gallery
+
+_WIDEST_LINE_PX = 24
+_VIEW_PX = 256  # Of a picture, in model pixels.
+
+
+def predict(model: Model, example: Example) -> Labels:
+    """Building ids, or 1 for a layer."""
+    frames = [Frame(image, symbol_zoom=z) for image, z in zip(example.images, example.zooms(model.card), strict=True)]
+    height, width = example.labels.shape[1:]
+    if isinstance(model, LayerModel):
+        return np.stack([model.logits(frame, (0, 0, width, height)) > 0 for frame in frames]).view(np.uint8)
+    return _buildings(model, frames, height, width)
+
+
+def _buildings(model: BuildingModel, frames: list[Frame], height: int, width: int) -> Labels:
+    labels = np.zeros((len(frames), height, width), np.int32)
+    tracks, zoom = model.find(frames, (0, 0, width, height))
+    for identity, track in enumerate(sorted(tracks, key=lambda track: track.confidence), 1):
+        for edition, footprint in track.footprints.items():
+            box = np.array(footprint.box) / zoom + [-1, -1, 2, 2]
+            x0, y0, x1, y1 = box.clip(0, [width, height] * 2).astype(int).tolist()
+            if x0 < x1 and y0 < y1:
+                corner = (np.array([x0, y0]) + 0.5) * zoom - 0.5 - [footprint.x, footprint.y]
+                view, flags = np.c_[np.eye(2) * zoom, corner], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+                inside = cv2.warpAffine(footprint.logits, view, (x1 - x0, y1 - y0), flags=flags, borderValue=-8) > 0
+                labels[edition, y0:y1, x0:x1][inside] = identity
+    return labels
+
+
+@dataclass(kw_only=True)
+class Scores:
+    """Sums over examples. Buildings that are never as large as `speck_px` are left out."""
+
+    of_buildings: bool
+    of_lines: bool = False
+    speck_px: int = 0
+    buildings: Tally = Tally()
+    series: Tally = Tally()  # The buildings of examples with several editions, which alone can be dated.
+    pixels: Tally = Tally()
+    lines: LineTally = LineTally()
+    gallery: Gallery = field(default_factory=Gallery)
+    megapixels: float = 0
+    seconds: float = 0  # That the model took.
+
+    def add(self, example: Example, predicted: Labels, view_px: int = _VIEW_PX) -> None:
+        predicted, true = predicted * example.known, example.labels
+        self.pixels += pixel_tally(predicted, true)
+        self.megapixels += true.size / 1e6
+        right: NDArray[np.bool_] = np.logical_and(predicted, true)
+        found = right
+        if self.of_lines:
+            self.lines += line_tally(predicted, true)
+        if self.of_buildings:
+            self.buildings += (counts := tally(predicted, true, self.speck_px))
+            self.series += counts if len(true) > 1 else Tally()
+            ours, theirs = matches(predicted, true)
+            right, found = np.isin(predicted, ours), np.isin(true, theirs)
+        conditions = [~example.known, right, (true > 0) & ~found, predicted > 0]
+        self.gallery.add(example, np.select(conditions, list(np.uint8([UNLABELLED, RIGHT, MISSED, FALSE]))), view_px)
+
+    def figures(self) -> dict[str, float | None]:
+        """Precision, recall and F1 are of linked buildings, or of a layer's pixels."""
+        counted = self.buildings if self.of_buildings else self.pixels
+        figures: dict[str, float | None] = {name: getattr(counted, name) for name in ("precision", "recall", "f1")}
+        figures["iou"] = self.pixels.iou
+        if self.of_buildings:
+            figures["dating_accuracy"] = self.series.dated_share if self.series.true else None
+            return figures | {"true": counted.true, "predicted": counted.predicted, "matched": counted.matched}
+        return figures | {"centre_line_f1": self.lines.f1 if self.of_lines else None}
+
+    @property
+    def merit(self) -> float:
+        """What training chooses by. F1 alone moves in large steps on the few buildings that validation has."""
+        return (self.buildings.f1 + self.pixels.iou) / 2 if self.of_buildings else self.pixels.iou
+
+
+def are_lines(examples: Iterable[Example]) -> bool:
+    """Whether the labels are narrow, so that their centre lines mean something."""
+    area = edge = 0
+    for mask in (labels > 0 for example in examples for labels in example.labels):
+        area += int(mask.sum())
+        edge += int((mask & (cv2.erode(mask.view(np.uint8), np.ones((3, 3))) == 0)).sum())
+    return 2 * area < _WIDEST_LINE_PX * edge
+
+
+def evaluate(model: Model, examples: Iterable[Example], *, of_lines: bool = False, speck_px: int = 0) -> Scores:
+    scores = Scores(of_buildings=not model.card.layer, of_lines=of_lines, speck_px=speck_px)
+    for example in examples:
+        started = time.monotonic()
+        predicted = predict(model, example)
+        scores.seconds += time.monotonic() - started
+        scores.add(example, predicted, round(_VIEW_PX / max(example.zooms(model.card))))
+    return scores
+
+
+def summary(figures: dict[str, float | None]) -> str:
+    names = {"f1": "F1", "iou": "IoU", "centre_line_f1": "centre-line F1"}
+    return ", ".join(f"{label} {figures[name]:.3f}" for name, label in names.items() if figures.get(name) is not None)

@@ -1,0 +1,66 @@
+"""One picture of the places where a model is most wrong: each beside the bare scan, in every edition."""
+
+from itertools import pairwise, product
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from model_core.examples import Example
+
+RIGHT, MISSED, FALSE, UNLABELLED = 1, 2, 3, 4
+_KEY = {RIGHT: ("right", (0, 190, 90)), MISSED: ("missed", (0, 90, 255)), FALSE: ("false", (255, 0, 40))}
+_KEY[UNLABELLED] = "not labelled", (130, 130, 130)
+_PLACES, _MOST_EDITIONS = 12, 6
+_PANEL_PX, _CAPTION_PX, _GAP_PX = 288, 20, 6
+_PANELS_ACROSS, _MOST_ROWS = 6, 5
+
+
+class Gallery:
+    def __init__(self) -> None:
+        self._worst: list[tuple[tuple[int, int], str, list[NDArray[Any]]]] = []
+
+    def add(self, example: Example, verdicts: NDArray[np.uint8], view_px: int) -> None:
+        """`verdicts` has one of this module's codes, or 0, for each pixel of the example."""
+        edges = (np.linspace(0, n, max(round(n / view_px), 1) + 1, dtype=int).tolist() for n in verdicts.shape[1:])
+        for (y, bottom), (x, right) in product(*map(pairwise, edges)):
+            at = np.s_[:, y:bottom, x:right]
+            counts = np.bincount(verdicts[at].ravel(), minlength=UNLABELLED + 1).tolist()
+            rank = counts[MISSED] + counts[FALSE], counts[RIGHT]
+            if any(rank) and (len(self._worst) < _PLACES or rank > self._worst[-1][0]):
+                shown = list(zip(example.images[at], verdicts[at], strict=True))[-_MOST_EDITIONS:]
+                panels = [_panel(*pair) for pair in shown]
+                if len(shown) == 1:
+                    panels.insert(0, _panel(shown[0][0], shown[0][1] * 0))
+                self._worst.append((rank, f"{example.name}: x {x}, y {y}", panels))
+                self._worst = sorted(self._worst, key=lambda place: place[0], reverse=True)[:_PLACES]
+
+    def picture(self) -> Image.Image:
+        panels_a_place = max((len(panels) for _, _, panels in self._worst), default=2)
+        across, pitch = _PANELS_ACROSS // panels_a_place, _PANEL_PX + _GAP_PX
+        place_px, row_px = panels_a_place * pitch + _GAP_PX, pitch + _CAPTION_PX
+        places = self._worst[: _MOST_ROWS * across]
+        rows = -(-len(places) // across)
+        sheet = Image.new(
+            "RGB", (max(min(across, len(self._worst)), 1) * place_px, _CAPTION_PX + rows * row_px), "white"
+        )
+        pen = ImageDraw.Draw(sheet)
+        for number, (meaning, colour) in enumerate(_KEY.values()):
+            pen.text((_GAP_PX + 70 * number, 2), meaning, colour, font_size=15)
+        for number, (_, caption, panels) in enumerate(places):
+            x, y = number % across * place_px + _GAP_PX, _CAPTION_PX + number // across * row_px
+            pen.text((x, y + 2), caption, "black", font_size=13)
+            for edition, panel in enumerate(panels):
+                sheet.paste(Image.fromarray(panel), (x + edition * pitch, y + _CAPTION_PX))
+        return sheet
+
+
+def _panel(image: NDArray[np.uint8], verdicts: NDArray[np.uint8]) -> NDArray[Any]:
+    tinted = image.copy()
+    for code, (_, colour) in _KEY.items():
+        tinted[verdicts == code] = 0.45 * image[verdicts == code] + 0.55 * np.array(colour)
+    zoom = _PANEL_PX / max(verdicts.shape)
+    size = np.maximum(np.array(verdicts.shape[::-1]) * zoom, 1).astype(int).tolist()
+    return cv2.resize(tinted, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)

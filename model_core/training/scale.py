@@ -1,0 +1,43 @@
+"""Choosing the scale at which a model sees the map, from the size of what is labelled."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from model_core.card import Scale
+from model_core.examples import Example
+from model_core.training.mistakes import true_boxes
+
+_BUILDING_PX, _FAMILIAR_BUILDING_PX = 16, (11, 26)  # The starter's median extent, and those that it copes with.
+_NARROW_PX = 10  # The narrow parts of a layer, or of its gaps, are shown at this width.
+_HAIRLINE_PX = 4  # Only what is narrower than this is enlarged.
+_MOST_TILES = 200
+
+
+def pick_scale(examples: Sequence[Example], *, buildings: bool) -> Scale:
+    reference = Counter(scale for example in examples for scale in example.scales).most_common(1)[0][0]
+    marked = [example for example in examples if example.labels.any()]
+    editions = [
+        edition
+        for example in marked[:: -(-len(marked) // _MOST_TILES)]
+        for edition in zip(example.labels, example.known, example.zooms(reference), strict=True)
+    ]
+    if buildings:
+        extents = [(b[2:] - b[:2]).max() * zoom for labels, _, zoom in editions for b in true_boxes(labels).values()]
+        typical = np.median(extents or [2])
+        zoom = 1 if _FAMILIAR_BUILDING_PX[0] <= typical <= _FAMILIAR_BUILDING_PX[1] else _BUILDING_PX / typical
+    else:
+        widths = [own * zoom for labels, known, zoom in editions for own in _widths(labels > 0, known)]
+        narrow = np.percentile(np.concatenate(widths), 25)
+        zoom = _NARROW_PX / narrow if narrow > 1.25 * _NARROW_PX else max(_HAIRLINE_PX / narrow, 1)
+    return reference.enlarged(float(f"{np.clip(zoom, 0.2, 4 if buildings else 2):.2g}"))
+
+
+def _widths(mask: NDArray[np.bool_], known: NDArray[np.bool_]) -> Iterator[NDArray[np.float32]]:
+    """Along the ridges of the feature, and along those of the ground between."""
+    for side in (mask, ~mask):
+        depth = cv2.distanceTransform((side | ~known).astype(np.uint8), cv2.DIST_L2, 5).clip(max=1000)
+        yield 2 * depth[side & known & (depth >= cv2.dilate(depth, np.ones((3, 3))) - 0.3)]

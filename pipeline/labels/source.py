@@ -1,0 +1,47 @@
+"""Where labels come from: a folder of images and masks, or a run and files from a GIS."""
+
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+
+from model_core.errors import BadLabels
+from pipeline.labels.dataset import Dataset
+from pipeline.labels.folders import read_folder
+from pipeline.labels.gis import read_gis
+
+
+@dataclass(frozen=True)
+class Source:
+    """The fields are the command line's flags."""
+
+    dataset: str | Path
+    value: str | int | None = None
+    dpi: float | None = None
+    labels: str | Path | None = None
+    areas: str | Path | None = None
+    buffer: float | None = None
+
+    def read(self, layer: str | None) -> Dataset:
+        dataset, value = Path(self.dataset), None if self.value is None else str(self.value)
+        if self.dpi is not None and not 30 <= self.dpi <= 5000:
+            raise BadLabels(f"--dpi: no scan has {self.dpi:g} dpi. Give 30 to 5,000, or leave it out.")
+        if self.buffer is not None and not 0 < self.buffer < inf:
+            raise BadLabels(f"--buffer: {self.buffer:g} is no distance. Give half the feature's width in metres.")
+        if self.labels is None:
+            if (dataset / "run.json").exists() or self.areas or self.buffer:
+                raise BadLabels(f"{dataset}: a run, --areas and --buffer need a file of labels. Give it as --labels.")
+            return read_folder(dataset, buildings=not layer, value=value, dpi=self.dpi)
+        if self.dpi:
+            raise BadLabels("--dpi: a run's sheets have theirs from the catalogue's scale column. Leave --dpi out.")
+        areas = Path(self.areas) if self.areas else None
+        return read_gis(dataset, Path(self.labels), areas, layer=layer, value=value, buffer_m=self.buffer)
+
+    def described(self) -> dict[str, str | None]:
+        """For a model's card, which may be passed on: names, and no paths."""
+        names = {
+            key: path and Path(path).resolve().name
+            for key, path in (("dataset", self.dataset), ("labels", self.labels))
+        }
+        return {key: name and str(name) for key, name in names.items()} | {
+            "value": None if self.value is None else str(self.value)
+        }

@@ -1,0 +1,104 @@
+"""Polygons drawn in a GIS, read and checked: the labels, and the areas that were labelled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from model_core.errors import BadLabels
+from pipeline.catalogue.rows import parse_year
+
+AREAS = "areas"
+_PARQUET = (".parquet", ".geoparquet")
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """A layer of a file. Column names are in lower case, and the index counts features from 1."""
+
+    source: str
+    table: gpd.GeoDataFrame
+
+    def where(self, kept: pd.Series) -> "Drawn":
+        return Drawn(self.source, self.table[kept])
+
+    def refuse(self, wrong: pd.Series, problem: str) -> None:
+        if wrong.any():
+            more = f" (and {wrong.sum() - 1} more)" if wrong.sum() > 1 else ""
+            raise BadLabels(f"{self.source}: feature {wrong.idxmax()}{more} {problem}")
+
+    def text(self, column: str) -> pd.Series:
+        """As typed, but 7.0 is 7; missing where it is empty."""
+        cells = self.table[column].astype("string").str.strip().str.replace(r"\.0$", "", regex=True)
+        return cells.mask(cells == "")
+
+    def years(self) -> pd.Series:
+        def year(cell: str) -> int:
+            try:
+                return parse_year(cell)
+            except ValueError as error:
+                raise BadLabels(f"{self.source}: {error}") from None
+
+        cells = self.text("year") if "year" in self.table else pd.Series(pd.NA, self.table.index)
+        return cells.map({cell: year(cell) for cell in cells.dropna().unique()}).astype("Int64")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise BadLabels(f"{path}: no such file. Give a GeoPackage, GeoJSON, Shapefile or GeoParquet file.")
+    try:
+        yield
+    except (DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.GEOSException) as error:
+        raise BadLabels(
+            f"{path}: not readable as polygons ({str(error).rstrip('.')}). "
+            "Save it as GeoPackage, GeoJSON, Shapefile or GeoParquet."
+        ) from error
+
+
+def layer_names(path: Path) -> list[str]:
+    """Those that have geometry: QGIS keeps its styles in a table of the same file."""
+    with _reading(path):
+        if path.suffix.lower() in _PARQUET or path.is_dir():
+            return [path.stem]
+        return list(gpd.list_layers(path).dropna(subset="geometry_type")["name"])
+
+
+def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | None = None) -> Drawn:
+    """The first of the layers `wanted` that the file has, or else its only one beside the areas."""
+    names = layer_names(path)
+    named = [name for want in wanted for name in names if name.casefold() == want.casefold()]
+    others = [name for name in names if name.casefold() != AREAS]
+    if not named and len(others) != 1:
+        raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name the right one {wanted[0]}.")
+    name = (named or others)[0]
+    with _reading(path):
+        is_parquet = path.suffix.lower() in _PARQUET or path.is_dir()
+        table = gpd.read_parquet(path) if is_parquet else gpd.read_file(path, layer=name)
+    source = f"{path}, layer {name}" if len(names) > 1 else str(path)
+    if table.crs is None or not (table.crs.is_projected or table.crs.is_geographic):
+        raise BadLabels(f"{source}: has no CRS. Assign the one that it was drawn in, and save it again.")
+    columns = pd.DataFrame(table.drop(columns=table.geometry.name)).rename(columns=lambda c: str(c).strip().lower())
+    table = gpd.GeoDataFrame(columns.loc[:, ~columns.columns.duplicated()], geometry=table.geometry.force_2d().values)
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    drawn = Drawn(source, table[shapely.get_num_coordinates(table.geometry.values) > 0])
+    if drawn.table.empty:
+        raise BadLabels(f"{source}: has no shapes. Draw some, and save the layer's edits.")
+    if (invalid := ~drawn.table.is_valid).any():
+        reason = drawn.table.is_valid_reason()[invalid.idxmax()]
+        drawn.refuse(invalid, f"is an invalid polygon: {reason}. Mend it, for instance with Fix Geometries in QGIS.")
+    placed = drawn.table.to_crs(crs)
+    drawn.refuse(~np.isfinite(placed.bounds).all(axis=1), "is nowhere on Earth in its CRS. Assign the right CRS.")
+    thin = shapely.get_dimensions(placed.geometry.values) < 2
+    if buffer_m:
+        placed.loc[thin, "geometry"] = placed[thin].buffer(buffer_m)
+    else:
+        fix = "Draw polygons." if AREAS in wanted else "Draw polygons, or widen it with --buffer METRES."
+        drawn.refuse(pd.Series(thin, placed.index), f"is a line or a point. {fix}")
+    return Drawn(source, placed)

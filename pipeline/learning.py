@@ -1,0 +1,101 @@
+"""Train and evaluate on a user's labels. All input is checked before torch is imported."""
+
+import time
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from model_core.card import LAYER_NAME, STARTER, ModelCard
+from model_core.errors import BadLabels, BadModel
+from model_core.examples import Example, split_by_place, thinned
+from model_core.training.destination import Destination
+from pipeline.errors import BadSettings
+from pipeline.files import replacing
+from pipeline.labels.source import Source
+
+
+def train(
+    source: Source,
+    out: str | Path,
+    *,
+    layer: str | None = None,
+    model: str | Path | None = None,
+    minutes: float = 10,
+    steps: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    started: float | None = None,
+) -> ModelCard:
+    """Write a model folder, and return its card. `model` is one to start from.
+
+    The budget runs from `started`, a reading of `time.monotonic`, or from now.
+    """
+    started, start = started or time.monotonic(), Path(model) if model else None
+    if not 0 < minutes < inf:
+        raise BadSettings(f"--minutes: {minutes:g} is no length of time. Give a number above 0.")
+    if start:
+        known = ModelCard.read(start).layer
+        if layer and not known:
+            raise BadModel(f"{start}: finds buildings, so it cannot start a layer. Leave out --model or --layer.")
+        layer = layer or known
+    if layer is not None and not LAYER_NAME.fullmatch(layer):
+        raise BadSettings(f"--layer: '{layer}' cannot name a folder. Use up to 64 letters, digits, _ and -.")
+    destination = Destination(Path(out), overwrite)
+    destination.check()
+    training, validation = split(source, layer, seed)
+
+    from model_core.training.few_shot import first_card, train_model
+    from model_core.training.session import Budget
+
+    return train_model(
+        first_card(training, layer, start),
+        training,
+        validation,
+        start=start,
+        destination=destination,
+        budget=Budget(minutes=minutes, steps=steps, started=started),
+        seed=seed,
+        source=source.described(),
+    )
+
+
+def split(source: Source, layer: str | None, seed: int) -> tuple[list[Example], list[Example]]:
+    """Training and validation: as the user split them, or else by place."""
+    parts, rng = source.read(layer), np.random.default_rng(seed)
+    training, validation = ([e for e in parts.get(part, []) if e.known.any()] for part in ("train", "val"))
+    if not any(example.labels.any() for example in training):
+        raise BadLabels(f"{source.dataset}: train/ has no labels of this class. Add some, or check --value.")
+    if any(example.labels.any() for example in validation):
+        return training, thinned(validation, rng)
+    try:
+        return split_by_place(training, rng)
+    except BadLabels as error:
+        raise BadLabels(f"{source.labels or source.dataset}: {error}") from None
+
+
+def evaluate(
+    source: Source, model: str | Path = STARTER, *, min_area: int = 0, pictures: str | Path | None = None
+) -> dict[str, Any]:
+    """A model's scores. Of MapSAM's layout, `test/` is scored, or failing that `val/`."""
+    card = ModelCard.read(Path(model))
+    picture = Path(pictures) if pictures else None
+    if picture and (picture.suffix.lower() != ".png" or picture.is_dir()):
+        raise BadSettings(f"--pictures: {picture} is not the name of a PNG file. Give one that ends in .png.")
+    parts = source.read(card.layer)
+    part = next(part for part in ("test", "val", "train") if part in parts)
+
+    from model_core import evaluation
+    from model_core.loading import load
+
+    of_lines = bool(card.layer) and evaluation.are_lines(parts[part])
+    scores = evaluation.evaluate(load(Path(model)), parts[part], of_lines=of_lines, speck_px=min_area)
+    if picture:
+        try:
+            with replacing(picture) as draft:
+                scores.gallery.picture().save(draft)
+        except OSError as error:
+            raise BadSettings(f"{picture}: cannot be written ({error.strerror}). Give another --pictures.") from error
+    speed = {"megapixels_per_second": scores.megapixels / scores.seconds}
+    return {"layer": card.layer, "tiles": len(parts[part])} | scores.figures() | speed

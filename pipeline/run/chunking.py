@@ -1,0 +1,84 @@
+"""Where the work is: the cells of the grid that sheets reach, cut into chunks for each model."""
+
+from collections.abc import Iterator
+from math import ceil, log2
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from model_core.card import ModelCard
+from pipeline.align.shift import MAX_SHIFT_PX
+from pipeline.catalogue.sheet import Sheet
+from pipeline.grid import Region
+from pipeline.run.job import Job
+from pipeline.segment.chunk import Chunk
+
+# A chunk's side in model pixels, and the most that it may be in the cube's.
+_BUILDING_SIDES_PX, _LAYER_SIDES_PX = (1024, 1024), (2048, 4096)
+_MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
+
+
+class Coverage:
+    def __init__(self, job: Job) -> None:
+        self._job, self._grid = job, job.grid
+        # The ground that each sheet can come to lie on, once it is aligned.
+        self.reach = {
+            sheet: footprint.buffer(MAX_SHIFT_PX * job.grid.resolution_m, join_style="mitre")
+            for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
+        }
+        self._index = shapely.STRtree(list(self.reach.values()))
+        self._scales = {sheet: sheet.scale_on(job.grid) for sheet in job.sheets}
+
+    def sheets_on(self, ground: BaseGeometry) -> list[Sheet]:
+        return [self._job.sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
+
+    def cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
+        grid = self._grid
+        if not ground.is_empty:
+            yield from (cell for cell in grid.region_of(ground).cells(size) if ground.intersects(grid.outline_of(cell)))
+
+    def zoom(self, sheet: Sheet, card: ModelCard) -> float:
+        return card.zoom_from(self._scales[sheet])
+
+    def building_chunks(self, card: ModelCard) -> Iterator[tuple[Chunk, list[Sheet]]]:
+        """Each with all its years, and with the sheets that it reads."""
+        size = self._job.settings.chunk or _BUILDING_SIDES_PX[1]
+        cells = {cell for footprint in self._job.footprints for cell in self.cells_on(self._asked(footprint), size)}
+        for cell in sorted(cells):
+            # A shift can carry ground into an empty cell. Its neighbour takes that strip along.
+            beside = (cell.moved(size * x, size * y) in cells for x, y in ((-1, 0), (0, -1), (1, 0), (0, 1)))
+            edges = zip(cell.edges, cell.padded(MAX_SHIFT_PX).edges, beside, strict=True)
+            wide = Region(*(own if taken else far for own, far, taken in edges))
+            for core in self._cores(wide, card, _BUILDING_SIDES_PX, year=None):
+                yield self._chunk(core, card, year=None)
+
+    def layer_chunks(self, card: ModelCard) -> Iterator[tuple[Chunk, list[Sheet]]]:
+        """Each of one year. No two of a year overlap, so their polygons meet edge to edge."""
+        size = self._job.settings.chunk or _LAYER_SIDES_PX[1]
+        cells = {(cell, s.year) for s, reach in self.reach.items() for cell in self.cells_on(self._asked(reach), size)}
+        for cell, year in sorted(cells):
+            for core in self._cores(cell, card, _LAYER_SIDES_PX, year):
+                yield self._chunk(core, card, year)
+
+    def _cores(self, cell: Region, card: ModelCard, sides_px: tuple[int, int], year: int | None) -> Iterator[Region]:
+        """A cell cut down to its mapped ground. Unless the user has chosen, chunks are of like size once zoomed."""
+        sheets, outline = self._sheets_in(cell, year), self._grid.outline_of(cell)
+        ground = self._asked(shapely.union_all([self.reach[sheet] for sheet in sheets])) & outline
+        core, zoom = cell & self._grid.region_of(ground), max(self.zoom(sheet, card) for sheet in sheets)
+        halvings = 0 if self._job.settings.chunk else max(round(log2(zoom * sides_px[1] / sides_px[0])), 0)
+        parts = (
+            [core & part for part in self.cells_on(ground, max(sides_px[1] >> halvings, 64))] if halvings else [core]
+        )
+        return filter(None, parts)
+
+    def _chunk(self, core: Region, card: ModelCard, year: int | None) -> tuple[Chunk, list[Sheet]]:
+        halo_px = min(ceil(card.halo_px / min(self.zoom(s, card) for s in self._sheets_in(core, year))), _MAX_HALO_PX)
+        sheets = self._sheets_in(core.padded(halo_px), year)
+        zooms = {sheet.id: self.zoom(sheet, card) for sheet in sheets}
+        return Chunk(core, halo_px, sorted({sheet.year for sheet in sheets}), zooms), sheets
+
+    def _sheets_in(self, region: Region, year: int | None) -> list[Sheet]:
+        return [sheet for sheet in self.sheets_on(self._grid.outline_of(region)) if year in (None, sheet.year)]
+
+    def _asked(self, ground: BaseGeometry) -> BaseGeometry:
+        return ground if self._job.area is None else ground & self._job.area

@@ -1,0 +1,65 @@
+"""Trace a layer in one chunk and year."""
+
+from math import ceil
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from scipy.special import expit
+
+from pipeline.cube.store import Cube
+from pipeline.files import replacing
+from pipeline.grid import Grid, Region
+from pipeline.segment.chunk import Chunk, frame_of, load_model
+from pipeline.segment.outline import SIMPLIFY_PX, traced
+
+if TYPE_CHECKING:
+    from model_core.layers.model import LayerModel
+
+_SPECK_MODEL_PX = 32
+
+# One row for each polygon, cut off at the chunk's core. `speck_m2` is the area below which the model's
+# shapes and holes mean nothing; only the stitch can tell whether a piece on a seam is that small.
+LAYER_RESULT = pa.schema(
+    [("confidence", pa.float32()), ("on_seam", pa.bool_()), ("speck_m2", pa.float32()), ("geometry", pa.binary())]
+)
+
+
+def segment_layer(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid: Grid) -> None:
+    cube, region, (year,) = Cube(cube_path), chunk.core.padded(chunk.halo_px), chunk.years
+    table = LAYER_RESULT.empty_table()
+    if (layer := cube.read(year, region)).sheets[chunk.core.within(region)].any():
+        frame = frame_of(layer, region, cube, chunk.zooms)
+        # Traced a little beyond the core, so that the cut along a seam is straight and exact.
+        beyond = chunk.core.padded(2 + ceil(SIMPLIFY_PX / frame.symbol_zoom))
+        logits = cast("LayerModel", load_model(model)).logits(frame, beyond.edges)
+        table = pieces(logits, beyond, chunk.core, frame.symbol_zoom, grid)
+    with replacing(record) as draft:
+        pq.write_table(table, draft)
+
+
+def pieces(logits: NDArray[np.float32], region: Region, core: Region, zoom: float, grid: Grid) -> pa.Table:
+    """The polygons within `core` of the logits of `region`."""
+    zoom = min(zoom, 1)
+    shape = shapely.transform(traced(logits, zoom), lambda xy: xy + [region.left + 0.5, region.top + 0.5])
+    parts = shapely.get_parts(shapely.intersection(shapely.get_parts(shape), shapely.box(*core.edges)))
+    parts = parts[shapely.area(parts) > 0]
+    if not len(parts):
+        return LAYER_RESULT.empty_table()
+    numbered = zip(parts, range(1, len(parts) + 1), strict=True)
+    owners = rasterize(numbered, core.shape, transform=Affine.translation(core.left, core.top), dtype="int32")
+    beliefs = expit(logits[core.within(region)][owners > 0])
+    sums, counts = (np.bincount(owners[owners > 0], weights, len(parts) + 1)[1:] for weights in (beliefs, None))
+    columns = [
+        np.where(counts, sums / np.maximum(counts, 1), 0.5),
+        (shapely.bounds(parts) == core.edges).any(axis=1),
+        np.full(len(parts), _SPECK_MODEL_PX * (grid.resolution_m / zoom) ** 2),
+        shapely.to_wkb(shapely.transform(parts, grid.to_metres)),
+    ]
+    return pa.table(columns, LAYER_RESULT.names).cast(LAYER_RESULT)
