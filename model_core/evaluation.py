@@ -73,7 +73,7 @@ class Scores:
             ours, theirs = matches(predicted, true)
             right, found = np.isin(predicted, ours), np.isin(true, theirs)
         conditions = [~example.known, right, (true > 0) & ~found, predicted > 0]
-        self.gallery.add(example, np.select(conditions, list(np.uint8([UNLABELLED, RIGHT, MISSED, FALSE]))), view_px)
+        self.gallery.add(example, np.select(conditions, [UNLABELLED, RIGHT, MISSED, FALSE]).astype(np.uint8), view_px)
 
     def figures(self) -> dict[str, float | None]:
         """Precision, recall and F1 are of linked buildings, or of a layer's pixels."""

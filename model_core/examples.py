@@ -90,11 +90,13 @@ def split_by_place(examples: Sequence[Example], rng: Generator) -> tuple[list[Ex
     if np.count_nonzero(content) < 2:
         raise BadLabels("all labels are in one spot, so none can be held out for validation. Label some more ground.")
     # The richest cell always trains, and the poorest would say little.
-    order = rng.permutation(np.setdiff1d(np.flatnonzero(content), content.argmax()))
-    order = sorted(order, key=lambda index: not 0.4 < content[index] / content[order].mean() < 1.8)
+    drawn = rng.permutation(np.setdiff1d(np.flatnonzero(content), content.argmax()))
+    order = sorted(drawn, key=lambda index: not 0.4 < content[index] / content[drawn].mean() < 1.8)
     validation: list[Example] = []
     held: Counter[int] = Counter()
     for index in order:
+        if held and held.total() + content[index] > 2.5 * _VALIDATION_SHARE * content.sum():
+            continue
         place, cell = cells[index]
         held[index] = content[index]
         validation += [part for example in places[place] if (part := example.cut(cell)).known.any()]

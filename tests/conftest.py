@@ -1,8 +1,13 @@
 from dataclasses import replace
 
+import cv2
+import numpy as np
 import pytest
+from PIL import Image
 
 from model_core.synthetic.series import make_series
+from pipeline import learning
+from pipeline.labels.source import Source
 from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import YEARS, SyntheticArchive
 
@@ -33,3 +38,40 @@ def finished(catalogue, tmp_path_factory):
     out = tmp_path_factory.mktemp("finished") / "out"
     run_serially(catalogue, out)
     return out
+
+
+def with_marsh(image, seed):
+    """The map with pools and a channel from edge to edge in a colour of their own, and their mask."""
+    rng, mask = np.random.default_rng(seed), np.zeros(image.shape[:2], np.uint8)
+    for _ in range(4):
+        cv2.circle(mask, rng.integers(len(mask), size=2).tolist(), int(rng.integers(20, 50)), 1, -1)
+    cv2.line(mask, (0, int(rng.integers(len(mask)))), (mask.shape[1], int(rng.integers(len(mask)))), 1, 9)
+    return np.where(mask[..., None], image * [0.2, 0.8, 0.8], image).astype(np.uint8), mask
+
+
+def write_tiles(folder, tiles, images="images", labels="labels"):
+    """`tiles` maps names to an image and a mask."""
+    for name, pair in tiles.items():
+        for kind, pixels in zip((images, labels), pair, strict=True):
+            (folder / kind / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / kind / f"{name}.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def marsh_tiles(archive, tmp_path_factory):
+    tiles = {f"tile{n}": with_marsh(edition.image, n) for n, edition in enumerate(archive.editions)}
+    return write_tiles(tmp_path_factory.mktemp("marsh"), tiles)
+
+
+@pytest.fixture(scope="session")
+def marsh_model(marsh_tiles, tmp_path_factory):
+    learning.train(Source(marsh_tiles, dpi=508), out := tmp_path_factory.mktemp("marsh-model"), layer="marsh", steps=8)
+    return out
+
+
+@pytest.fixture(scope="session")
+def marshland(archive):
+    """Two editions whose labels are marshes that the model has not seen."""
+    pairs = (with_marsh(edition.image, 50 + n) for n, edition in enumerate(archive.editions[-1:] * 2))
+    return SyntheticArchive([replace(archive.editions[-1], image=i, labels=mask) for i, mask in pairs], YEARS[:2])

@@ -70,7 +70,7 @@ class LayerModel:
         """The bank takes in a row of tiles once all are done, so that the batch size changes nothing."""
         logits = np.full((len(tiles), TILE_PX, TILE_PX), OUTSIDE, np.float32)
         printed, size = np.flatnonzero(np.ptp(tiles, axis=(1, 2, 3))), _BATCH_TILES[self.device.type]
-        offers = []
+        offers: list[tuple[torch.Tensor, torch.Tensor, float]] = []
         for start in range(0, len(printed), size):
             images = torch.from_numpy(tiles[batch := printed[start : start + size]]).to(self.device)
             with fastest_precision(self.device):

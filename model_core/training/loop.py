@@ -36,9 +36,11 @@ class Learner:
         return loss.item()
 
     def weights(self) -> dict[str, Tensor]:
-        """What training changes: all but the frozen parameters."""
-        frozen = {name for name, weight in self._network.named_parameters() if not weight.requires_grad}
-        return {name: tensor for name, tensor in self._network.state_dict().items() if name not in frozen}
+        """What training changes: the parameters that are not frozen, and the running statistics beside them."""
+        tuned = {name for name, weight in self._network.named_parameters() if weight.requires_grad}
+        owners, state = {name.rpartition(".")[0] for name in tuned}, self._network.state_dict()
+        tuned |= {name for name, _ in self._network.named_buffers() if name.rpartition(".")[0] in owners}
+        return {name: tensor for name, tensor in state.items() if name in tuned}
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimisers' moments, flat, so that safetensors can hold them."""

@@ -5,7 +5,6 @@ Where the paper draws black rectangles, these print real buildings of the series
 and erase with the paper around them. Lengths are model pixels.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,7 +87,7 @@ def paste(rng: Generator, scene: Labelled, stamp: Stamp, centre_xy: NDArray[Any]
     return True
 
 
-def add_buildings(rng: Generator, scene: Labelled, stamps: Sequence[Stamp], count: int, first_id: int) -> None:
+def add_buildings(rng: Generator, scene: Labelled, stamps: list[Stamp], count: int, first_id: int) -> None:
     """Up to `count` new buildings, most of them hard by another, as in a village."""
     spots = [
         np.array([xs.start + xs.stop, ys.start + ys.stop]) / 2 for ys, xs in filter(None, find_objects(scene.labels))
@@ -129,7 +128,7 @@ def merge(rng: Generator, scene: Labelled, identity: int, at: tuple[slice, ...])
     return other
 
 
-def pseudo_series(rng: Generator, first: Labelled, stamps: Sequence[Stamp], editions: int) -> list[Labelled]:
+def pseudo_series(rng: Generator, first: Labelled, stamps: list[Stamp], editions: int) -> list[Labelled]:
     """The paper's identities: an extension inherits its building's, and a merge's parts and whole share one."""
     series, used = [Labelled(first.image.copy(), first.labels.copy())], int(first.labels.max())
     for _ in range(editions - 1):

@@ -25,10 +25,13 @@ def read_mask(path: Path) -> tuple[Mask, NDArray[np.bool_]]:
         bands: Any = file.read()
         # A PNG's "no data" is its transparent colour, and 0 is what GIS tools declare by default for background.
         nodata = file.nodata if file.driver == "GTiff" and file.nodata else np.nan
-        lossy, clear = file.driver == "JPEG", bands[alpha].any(axis=0) == 0 if any(alpha) else False
-    bands = bands[np.logical_not(alpha)]
+        lossy = file.driver == "JPEG"
+    bands, opacity = bands[np.logical_not(alpha)], bands[alpha]
     known = np.asarray((bands[0] != nodata) & (bands[0] == bands[0]))
-    bands = np.where(known & ~np.asarray(clear), bands, 0)
+    if len(opacity) and not opacity.all():  # Painted on a clear layer, perhaps in black.
+        painted = opacity[0] > opacity.max() / 2
+        bands = bands * painted if bands[:, painted].any() else painted[None].view(np.uint8)
+    bands = np.where(known, bands, 0)
     if bands.min() < 0 or bands.max() >= 2**31 or (bands.dtype.kind == "f" and (bands % 1).any()):
         raise BadLabels(
             f"{path}: holds fractions, or values below 0 or above 2 billion. Save the mask as class numbers."

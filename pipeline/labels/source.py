@@ -38,10 +38,8 @@ class Source:
 
     def described(self) -> dict[str, str | None]:
         """For a model's card, which may be passed on: names, and no paths."""
-        names = {
-            key: path and Path(path).resolve().name
-            for key, path in (("dataset", self.dataset), ("labels", self.labels))
-        }
-        return {key: name and str(name) for key, name in names.items()} | {
-            "value": None if self.value is None else str(self.value)
+        return {
+            "dataset": Path(self.dataset).resolve().name,
+            "labels": Path(self.labels).name if self.labels else None,
+            "value": None if self.value is None else str(self.value),
         }

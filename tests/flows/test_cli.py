@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import shutil
-import sys
 
 import geopandas as gpd
 import numpy as np
@@ -13,20 +12,8 @@ from affine import Affine
 from filelock import FileLock
 from PIL import Image
 
-from flows.cli import main
 from model_core.card import STARTER
 from pipeline.synthetic_archive import TRANSFORM, write_scan
-
-
-@pytest.fixture
-def mapstrata(monkeypatch, capsys):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["mapstrata", *map(str, arguments)])
-        with pytest.raises(SystemExit) as left:
-            main()
-        return left.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture

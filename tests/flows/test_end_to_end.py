@@ -15,8 +15,10 @@ import psutil
 import pytest
 
 from benchmarks.command import MAPSTRATA
+from model_core.card import STARTER
 from model_core.metrics import tally
 from pipeline.run.folder import RunFolder
+from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import YEARS, found_labels
 
 # Every Python process of a run loads this. It stops and notes any attempt to reach another host.
@@ -149,3 +151,15 @@ with embedded_ray():
     environment["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": 2})
     subprocess.run([sys.executable, "-c", script, tmp_path], env=environment, check=True, timeout=200)
     assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["0", "1"]
+
+
+def test_the_actors_run_a_building_model_and_a_layer_model_as_one_process_does(marshland, marsh_model, tmp_path):
+    catalogue = marshland.write(tmp_path / "scans")
+    flags = "--model", STARTER, "--model", marsh_model, "--chunk", 256
+    code, out, error = Command(tmp_path, "run", catalogue, "--out", "out", *flags).finish()
+    assert code == 0 and "Layer: out/layers/marsh" in out, error
+    run_serially(catalogue, tmp_path / "serial", model=marsh_model)
+    ours, theirs = (gpd.read_parquet(tmp_path / name / "layers/marsh").dissolve("year") for name in ("out", "serial"))
+    assert (
+        list(ours.index) == list(marshland.years) and (ours.symmetric_difference(theirs).area < 0.02 * ours.area).all()
+    )

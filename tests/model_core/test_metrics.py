@@ -1,6 +1,6 @@
 import numpy as np
 
-from model_core.metrics import Tally, tally
+from model_core.metrics import Tally, line_tally, pixel_tally, tally
 
 
 def series(*stays):
@@ -25,3 +25,13 @@ def test_specks_count_neither_for_nor_against():
 
 def test_nothing_against_nothing_is_an_empty_tally():
     assert tally(series(), series()) == Tally()
+
+
+def test_centre_lines_agree_whatever_their_width_but_not_beyond_five_pixels():
+    def road(row, width):
+        return (np.abs(np.indices((1, 60, 200))[1] - row) <= width // 2).astype(np.uint8)
+
+    assert line_tally(road(34, 3), road(30, 9)).f1 > 0.95
+    assert line_tally(road(39, 3), road(30, 3)).f1 == 0
+    assert line_tally(road(30, 3) * 0, road(30, 3)).f1 == 0
+    assert pixel_tally(road(30, 3), road(30, 9)).iou == 1 / 3

@@ -72,7 +72,8 @@ def test_the_starter_is_small_and_holds_no_pickle():
 
 def test_the_inference_path_imports_on_a_bare_gpu_machine():
     absent = "peft safetensors huggingface_hub shapely pydantic pandas rasterio zarr pyarrow ray prefect".split()
+    absent += ["skimage"]
     subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import model_core.model"],
+        [sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import model_core.loading"],
         check=True,
     )
