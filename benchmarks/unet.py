@@ -31,7 +31,8 @@ def train_unet(examples: Sequence[Example], zoom: float, minutes: float, seed: i
     rng = np.random.default_rng(seed)
     network = smp.Unet("tu-resnet18.a1_in1k", encoder_weights=True).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), _RATE, fused=True)
-    tiles = [_zoomed(np.dstack([e.images[0], e.labels[0] * 255, e.known[0] * np.uint8(255)]), zoom) for e in examples]
+    layers = ((e.images[0], e.labels[0] * 255, e.known[0] * np.uint8(255)) for e in examples)
+    tiles = [np.dstack([_zoomed(layer, zoom) for layer in own]) for own in layers]
 
     def crop() -> np.ndarray:
         tile = tiles[rng.integers(len(tiles))]

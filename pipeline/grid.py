@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from affine import Affine
 from numpy.typing import NDArray
 from pyproj import Transformer
 from shapely.geometry.base import BaseGeometry
@@ -82,6 +83,10 @@ class Grid:
     def region_of(self, shape: BaseGeometry) -> Region:
         west, south, east, north = np.array(shape.bounds) / self.resolution_m
         return Region(floor(west), floor(-north), ceil(east), ceil(-south))
+
+    def transform_of(self, region: Region) -> Affine:
+        """From the pixels of an array of `region` to metres."""
+        return Affine.scale(self.resolution_m, -self.resolution_m) @ Affine.translation(region.left, region.top)
 
     def outline_of(self, region: Region) -> shapely.Polygon:
         return shapely.box(*(np.array([region.left, -region.bottom, region.right, -region.top]) * self.resolution_m))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import demo, evaluate, query, run, status, train, train_starter
+from flows.cli import demo, editions, evaluate, query, run, status, train, train_starter
 from flows.errors import WorkFailed
 from model_core.errors import BadInput
 
@@ -20,6 +20,7 @@ for command in (
     run.run,
     status.status,
     query.query,
+    editions.editions,
     train.train,
     evaluate.evaluate,
     train_starter.train_starter,

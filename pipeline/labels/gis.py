@@ -9,16 +9,14 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
 from numpy.typing import NDArray
 from rasterio.features import rasterize
 
-from model_core.card import Scale
 from model_core.errors import BadLabels
 from model_core.examples import Example, renumbered
-from pipeline.catalogue.sheet import scale_on_grid
-from pipeline.cube.store import NO_SHEET, Cube
-from pipeline.grid import Grid, Region
+from pipeline.cube.store import NO_SHEET
+from pipeline.cube.stored import StoredCube
+from pipeline.grid import Region
 from pipeline.labels.dataset import Dataset, check_size
 from pipeline.labels.masks import footprints
 from pipeline.labels.vectors import AREAS, Drawn, layer_names, read_drawn
@@ -114,17 +112,9 @@ def _identities(labels: Drawn) -> pd.Series:
     return pd.Series(np.nan, labels.table.index)
 
 
-class _Ground:
-    def __init__(self, folder: RunFolder) -> None:
-        stored = folder.existing()
-        if not folder.cube.exists() or folder.status()["stages"]["ingest"]["left"]:
-            raise BadLabels(f"{folder.path}: its cube is not complete. Repeat its `mapstrata run` first.")
-        self.grid, self.cube = Grid(stored["crs"], stored["resolution_m"]), Cube(folder.cube)
-        self._sheets = {entry["id"]: entry for entry in stored["sheets"]}
-
+class _Ground(StoredCube):
     def check_within(self, drawn: Drawn) -> None:
-        mapped = shapely.union_all([shapely.box(*entry["bounds"]) for entry in self._sheets.values()])
-        outside = ~drawn.table.intersects(mapped & self.grid.outline_of(self.cube.extent))
+        outside = ~drawn.table.intersects(self.mapped())
         drawn.refuse(outside, "lies outside the run's cube. Check the file's CRS, or remove the feature.")
         years = ", ".join(map(str, self.cube.years))
         drawn.refuse(
@@ -150,7 +140,7 @@ class _Ground:
                 )
             drawn = shapes[shapes["year"] == year]
             ids = self._burnt(drawn.geometry, region, drawn["identity"].fillna(1)) * known
-            editions[year] = seen.pixels, ids, known, self._scale(np.bincount(seen.sheets[known]).argmax())
+            editions[year] = seen.pixels, ids, known, self.scale(int(np.bincount(seen.sheets[known]).argmax()))
         if len(editions) > 1 and len(shapes) and shapes["identity"].notna().all():
             images, ids, knowns, scales = zip(*editions.values(), strict=True)
             # Where one year was not labelled, a building would seem to vanish in it.
@@ -168,13 +158,8 @@ class _Ground:
             )
 
     def _burnt(self, shapes: gpd.GeoSeries, region: Region, values: Any = 1) -> NDArray[np.int32]:
-        size, burnt = self.grid.resolution_m, np.zeros(region.shape, np.int32)
+        burnt = np.zeros(region.shape, np.int32)
         if len(shapes):
-            transform = Affine(size, 0, region.left * size, 0, -size, -region.top * size)
+            transform = self.grid.transform_of(region)
             rasterize(zip(shapes, np.broadcast_to(values, len(shapes)), strict=True), out=burnt, transform=transform)
         return burnt
-
-    def _scale(self, number: Any) -> Scale:
-        """Runs that were stored before they recorded these two are taken to be at their sheets' resolution."""
-        entry = self._sheets.get(self.cube.sheets[number - 1]["id"], {})
-        return scale_on_grid(self.grid, entry.get("scale"), entry.get("pixel_m", self.grid.resolution_m))

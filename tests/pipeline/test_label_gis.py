@@ -2,10 +2,12 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
 
 from model_core.errors import BadInput
 from pipeline import learning
+from pipeline.cube.editions import write_editions
 from pipeline.labels.source import Source
 from pipeline.synthetic_archive import CRS, NORTH, WEST, YEARS
 from tests.conftest import MISSING
@@ -109,3 +111,18 @@ def test_a_runs_own_observations_are_labels_that_its_model_agrees_with(finished,
     areas = save(drawn([box(10, 10, 245, 500)] * 4, year=YEARS), tmp_path / "a.gpkg")
     figures = learning.evaluate(Source(finished, labels=finished / "observations", areas=areas), min_area=20)
     assert figures["true"] > 10 and figures["f1"] > 0.9 and figures["dating_accuracy"] > 0.85
+
+
+def test_what_is_drawn_on_the_exported_editions_lands_on_the_same_pixels(finished, tmp_path):
+    *maps, template = write_editions(finished, tmp_path / "drawing")
+    with pytest.raises(BadInput, match="has no shapes"):
+        Source(finished, labels=template).read(None)
+    for layer, table in (("areas", AREAS), ("labels", drawn([HOUSE], year=[YEARS[0]]))):
+        table.to_file(template, layer=layer, mode="a", promote_to_multi=True)
+    (example,) = Source(finished, labels=template).read(None)["train"]
+    with rasterio.open(maps[0]) as oldest, rasterio.open(maps[1]) as with_gap:
+        shown = oldest.read([1, 2, 3], window=oldest.window(*AREAS.total_bounds))
+        assert with_gap.dataset_mask().mean() == pytest.approx(0.75 * 255, rel=0.05)
+    assert (example.images[example.known] == shown.reshape(3, -1).T).all()
+    with pytest.raises(BadInput, match="already holds"):
+        list(write_editions(finished, tmp_path / "drawing"))
