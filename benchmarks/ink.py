@@ -8,7 +8,7 @@ import numpy as np
 
 from model_core.examples import Example
 from model_core.metrics import Tally, tally
-from pipeline.labels.masks import footprints
+from pipeline.labels.identities import footprints
 
 _LINK_IOU = 0.3
 

@@ -19,6 +19,7 @@ def show_log() -> None:
     for package in ("model_core", "pipeline"):
         logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger(package).handlers = [logging.StreamHandler()]
+        logging.getLogger(package).propagate = False
 
 
 def progress_bar(stage: str, done: int, total: int) -> Any:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from model_core.errors import BadModel
+from model_core.sam.base_weights import BASE_REPOSITORY
+from model_core.scale import Scale
 
 STARTER = Path(__file__).parent / "starter"
 CARD_FILE, DETECTOR_FILE, TRACKER_FILE = "model.json", "detector.safetensors", "tracker.safetensors"
@@ -19,7 +21,6 @@ FORMAT = 2
 # How far beyond a region, in model pixels, a model looks: for buildings, detector tiles and the largest window.
 HALO_PX, LAYER_HALO_PX = 384, 448
 LAYER_NAME = re.compile(r"\w[\w-]{0,63}")  # It names a folder.
-_SAME_ZOOM = 0.12  # A model copes with this much, and unzoomed pixels are sharper.
 _RANGES = {
     "zoom": (0.01, 100),
     "dpi": (1, 1e5),
@@ -30,28 +31,6 @@ _RANGES = {
     "presence_bias": (-inf, inf),
     "min_confidence": (0, 1),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scale:
-    """The size at which symbols are seen. A run goes by the first of these that it can."""
-
-    dpi: float | None = None  # On paper; it needs the sheet's map scale.
-    pixel_m: float | None = None  # On the ground.
-    zoom: float = 1.0  # Relative to the scan's own pixels.
-
-    def enlarged(self, zoom: float) -> "Scale":
-        pixel_m = self.pixel_m and self.pixel_m / zoom
-        return Scale(dpi=self.dpi and self.dpi * zoom, pixel_m=pixel_m, zoom=self.zoom * zoom)
-
-    def zoom_from(self, source: "Scale") -> float:
-        """The enlargement that takes pixels at `source` to this scale."""
-        zoom = self.zoom / source.zoom
-        if self.dpi and source.dpi:
-            zoom = self.dpi / source.dpi
-        elif self.pixel_m and source.pixel_m:
-            zoom = source.pixel_m / self.pixel_m
-        return 1.0 if abs(zoom - 1) < _SAME_ZOOM else float(f"{zoom:.3g}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,13 +68,23 @@ class ModelCard(Scale):
             raise BadModel(f"{folder / CARD_FILE}: damaged ({error}). Restore it, or train the model again.") from error
         for name in card.weight_files:
             _check_present(folder, name)
-            _check_weights(folder / name, card.training.get("sha256", {}).get(name))
+            _tensor_names(folder / name, card.training.get("sha256", {}).get(name))
+        card._check_shape(folder)
         return card
 
     def write(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
 
+    def _check_shape(self, folder: Path) -> None:
+        names = _tensor_names(path := folder / (LAYER_FILE if self.layer else TRACKER_FILE))
+        adapted = self.encoder_blocks if self.lora_rank else 0
+        for prefix, count in (("blocks.", adapted), ("memory_attention.layers.", self.memory_layers)):
+            if len({name.removeprefix(prefix).split(".")[0] for name in names if name.startswith(prefix)}) != count:
+                raise BadModel(f"{path}: does not fit its {CARD_FILE}. Restore both, or train the model again.")
+
     def _check_values(self) -> None:
+        if self.base != BASE_REPOSITORY:
+            raise ValueError(f"base cannot be {self.base!r}")
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if not (
@@ -122,13 +111,13 @@ def _check_present(folder: Path, name: str) -> None:
         )
 
 
-def _check_weights(path: Path, recorded: str | None) -> None:
+def _tensor_names(path: Path, recorded_sha256: str | None = None) -> list[str]:
     from safetensors import SafetensorError, safe_open  # Not needed to import the inference path.
 
     try:
-        safe_open(path, "numpy")
-        if recorded not in (None, sha256(path)):
+        if recorded_sha256 and recorded_sha256 != sha256(path):
             raise ValueError("it is not the file that training wrote")
+        return list(safe_open(path, "numpy").keys())
     except (SafetensorError, ValueError) as error:
         raise BadModel(f"{path}: damaged ({error}). Restore it, or train the model again.") from error
 

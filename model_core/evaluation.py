@@ -16,6 +16,7 @@ from model_core.metrics import Labels, LineTally, Tally, line_tally, matches, pi
 from model_core.model import BuildingModel
 from model_core.pictures import FALSE, MISSED, RIGHT, UNLABELLED, Gallery
 
+HEADINGS = {"f1": "F1", "iou": "pixel IoU", "centre_line_f1": "centre-line F1", "megapixels_per_second": "Mpx/s"}
 _WIDEST_LINE_PX = 24
 _VIEW_PX = 256  # Of a picture, in model pixels.
 
@@ -88,7 +89,8 @@ class Scores:
     @property
     def merit(self) -> float:
         """What training chooses by. F1 alone moves in large steps on the few buildings that validation has."""
-        return (self.buildings.f1 + self.pixels.iou) / 2 if self.of_buildings else self.pixels.iou
+        f1 = self.buildings.f1 if self.of_buildings else self.lines.f1 if self.of_lines else self.pixels.iou
+        return (f1 + self.pixels.iou) / 2
 
 
 def are_lines(examples: Iterable[Example]) -> bool:
@@ -111,5 +113,9 @@ def evaluate(model: Model, examples: Iterable[Example], *, of_lines: bool = Fals
 
 
 def summary(figures: dict[str, float | None]) -> str:
-    names = {"f1": "F1", "iou": "IoU", "centre_line_f1": "centre-line F1"}
-    return ", ".join(f"{label} {figures[name]:.3f}" for name, label in names.items() if figures.get(name) is not None)
+    shown = (
+        f"{HEADINGS[name]} {figures[name]:.3f}"
+        for name in ("f1", "iou", "centre_line_f1")
+        if figures.get(name) is not None
+    )
+    return ", ".join(shown) + (f" on {figures['true']} buildings" if "true" in figures else "")

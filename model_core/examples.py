@@ -1,6 +1,5 @@
-"""Labelled ground, as training and evaluation take it, and its split by place."""
+"""Labelled ground, as training and evaluation take it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -8,18 +7,11 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
-from model_core.card import Scale
-from model_core.errors import BadLabels
+from model_core.scale import Scale
 
-_VALIDATION_SHARE = 0.1
-_LARGEST_CELL_PX = 1024
-_CELLS_WANTED = {1024: 16, 512: 16, 256: 3, 128: 3, 64: 0}  # With labels, or else a smaller side is tried.
 _RIM_PX = 48
-_MOST_VALIDATION_PIXELS = 3e6  # It is predicted several times, and has to fit into the budget.
-_LEAST_COST_PIXELS = 400**2  # A smaller tile takes as long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,50 +65,8 @@ def renumbered(ids: NDArray[Any]) -> NDArray[np.int32]:
     return numbers
 
 
-def split_by_place(examples: Sequence[Example], rng: Generator) -> tuple[list[Example], list[Example]]:
-    """Training and validation. Ground is held out in every year, and validation gets typical ground.
-
-    Of many tiles, whole ones are held out. Few are cut into cells first, because one tile in ten is
-    often the only one to show a river or a town.
-    """
-    places: dict[str, list[Example]] = {}
-    for example in examples:
-        places.setdefault(example.place, []).append(example)
-    for side, wanted in _CELLS_WANTED.items():
-        cells = [(place, cell) for place, own in places.items() for cell in _cells(own, side)]
-        content = np.array([sum(np.count_nonzero(e.labels[:, *cell]) for e in places[at]) for at, cell in cells])
-        if np.count_nonzero(content) >= wanted:
-            break
-    if np.count_nonzero(content) < 2:
-        raise BadLabels("all labels are in one spot, so none can be held out for validation. Label some more ground.")
-    # The richest cell always trains, and the poorest would say little.
-    drawn = rng.permutation(np.setdiff1d(np.flatnonzero(content), content.argmax()))
-    order = sorted(drawn, key=lambda index: not 0.4 < content[index] / content[drawn].mean() < 1.8)
-    validation: list[Example] = []
-    held: Counter[int] = Counter()
-    for index in order:
-        if held and held.total() + content[index] > 2.5 * _VALIDATION_SHARE * content.sum():
-            continue
-        place, cell = cells[index]
-        held[index] = content[index]
-        validation += [part for example in places[place] if (part := example.cut(cell)).known.any()]
-        places[place] = [example.without(cell) for example in places[place]]
-        pixels = sum(max(example.labels.size, _LEAST_COST_PIXELS) for example in validation)
-        if held.total() >= _VALIDATION_SHARE * content.sum() or pixels >= _MOST_VALIDATION_PIXELS:
-            break
-    return [example for own in places.values() for example in own if example.known.any()], validation
-
-
-def thinned(validation: Sequence[Example], rng: Generator) -> list[Example]:
-    """As much of a user's own validation tiles as training can afford, starting with those that have labels."""
-    cells = [example.cut(cell) for example in validation for cell in _cells([example], _LARGEST_CELL_PX)]
-    drawn = sorted((cells[index] for index in rng.permutation(len(cells))), key=lambda cell: not cell.labels.any())
-    costs = np.cumsum([max(cell.labels.size, _LEAST_COST_PIXELS) for cell in drawn])
-    return drawn[: max(int(np.searchsorted(costs, _MOST_VALIDATION_PIXELS)), 1)]
-
-
-def _cells(examples: Sequence[Example], side: int) -> Iterator[tuple[slice, slice]]:
-    shape = np.max([example.labels.shape[1:] for example in examples], axis=0)
+def cells(shape: Sequence[int], side: float) -> Iterator[tuple[slice, slice]]:
+    """An image cut into equal parts that are no larger than `side`."""
     edges = (np.linspace(0, extent, ceil(extent / side) + 1).astype(int).tolist() for extent in shape)
     for rows, columns in product(*map(pairwise, edges)):
         yield slice(*rows), slice(*columns)

@@ -1,6 +1,5 @@
-"""One picture of the places where a model is most wrong: each beside the bare scan, in every edition."""
+"""One picture of the places where a model is most wrong: each in its editions, oldest first, and then bare."""
 
-from itertools import pairwise, product
 from typing import Any
 
 import cv2
@@ -8,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from model_core.examples import Example
+from model_core.examples import Example, cells
 
 RIGHT, MISSED, FALSE, UNLABELLED = 1, 2, 3, 4
-_KEY = {RIGHT: ("right", (0, 190, 90)), MISSED: ("missed", (0, 90, 255)), FALSE: ("false", (255, 0, 40))}
+_KEY = {RIGHT: ("right", (0, 190, 90)), MISSED: ("missed", (255, 170, 0)), FALSE: ("false", (255, 0, 110))}
 _KEY[UNLABELLED] = "not labelled", (130, 130, 130)
-_PLACES, _MOST_EDITIONS = 12, 6
+_PLACES, _MOST_EDITIONS = 12, 5
 _PANEL_PX, _CAPTION_PX, _GAP_PX = 288, 20, 6
 _PANELS_ACROSS, _MOST_ROWS = 6, 5
 
@@ -24,17 +23,15 @@ class Gallery:
 
     def add(self, example: Example, verdicts: NDArray[np.uint8], view_px: int) -> None:
         """`verdicts` has one of this module's codes, or 0, for each pixel of the example."""
-        edges = (np.linspace(0, n, max(round(n / view_px), 1) + 1, dtype=int).tolist() for n in verdicts.shape[1:])
-        for (y, bottom), (x, right) in product(*map(pairwise, edges)):
-            at = np.s_[:, y:bottom, x:right]
+        for rows, columns in cells(verdicts.shape[1:], 1.4 * view_px):
+            at = np.s_[:, rows, columns]
             counts = np.bincount(verdicts[at].ravel(), minlength=UNLABELLED + 1).tolist()
             rank = counts[MISSED] + counts[FALSE], counts[RIGHT]
             if any(rank) and (len(self._worst) < _PLACES or rank > self._worst[-1][0]):
                 shown = list(zip(example.images[at], verdicts[at], strict=True))[-_MOST_EDITIONS:]
                 panels = [_panel(*pair) for pair in shown]
-                if len(shown) == 1:
-                    panels.insert(0, _panel(shown[0][0], shown[0][1] * 0))
-                self._worst.append((rank, f"{example.name}: x {x}, y {y}", panels))
+                panels.append(_panel(shown[-1][0], shown[-1][1] * 0))
+                self._worst.append((rank, f"{example.name}: x {columns.start}, y {rows.start}", panels))
                 self._worst = sorted(self._worst, key=lambda place: place[0], reverse=True)[:_PLACES]
 
     def picture(self) -> Image.Image:

@@ -1,5 +1,6 @@
 """Train and evaluate on a user's labels. All input is checked before torch is imported."""
 
+import os
 import time
 from math import inf
 from pathlib import Path
@@ -9,10 +10,12 @@ import numpy as np
 
 from model_core.card import LAYER_NAME, STARTER, ModelCard
 from model_core.errors import BadLabels, BadModel
-from model_core.examples import Example, split_by_place, thinned
+from model_core.examples import Example
 from model_core.training.destination import Destination
+from model_core.training.split import split_by_place, thinned
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
+from pipeline.labels.dataset import check_labelled
 from pipeline.labels.source import Source
 
 
@@ -65,8 +68,7 @@ def split(source: Source, layer: str | None, seed: int) -> tuple[list[Example], 
     """Training and validation: as the user split them, or else by place."""
     parts, rng = source.read(layer), np.random.default_rng(seed)
     training, validation = ([e for e in parts.get(part, []) if e.known.any()] for part in ("train", "val"))
-    if not any(example.labels.any() for example in training):
-        raise BadLabels(f"{source.dataset}: train/ has no labels of this class. Add some, or check --value.")
+    check_labelled(source.labels or source.dataset, training, layer)
     if any(example.labels.any() for example in validation):
         return training, thinned(validation, rng)
     try:
@@ -83,8 +85,11 @@ def evaluate(
     picture = Path(pictures) if pictures else None
     if picture and (picture.suffix.lower() != ".png" or picture.is_dir()):
         raise BadSettings(f"--pictures: {picture} is not the name of a PNG file. Give one that ends in .png.")
+    if picture and not os.access(picture.parent, os.W_OK):
+        raise BadSettings(f"{picture}: its folder cannot be written. Give another --pictures.")
     parts = source.read(card.layer)
     part = next(part for part in ("test", "val", "train") if part in parts)
+    check_labelled(Path(source.labels or source.dataset, part if len(parts) > 1 else ""), parts[part], card.layer)
 
     from model_core import evaluation
     from model_core.loading import load
@@ -92,10 +97,7 @@ def evaluate(
     of_lines = bool(card.layer) and evaluation.are_lines(parts[part])
     scores = evaluation.evaluate(load(Path(model)), parts[part], of_lines=of_lines, speck_px=min_area)
     if picture:
-        try:
-            with replacing(picture) as draft:
-                scores.gallery.picture().save(draft)
-        except OSError as error:
-            raise BadSettings(f"{picture}: cannot be written ({error.strerror}). Give another --pictures.") from error
+        with replacing(picture) as draft:
+            scores.gallery.picture().save(draft)
     speed = {"megapixels_per_second": scores.megapixels / scores.seconds}
     return {"layer": card.layer, "tiles": len(parts[part])} | scores.figures() | speed

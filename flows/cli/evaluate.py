@@ -15,8 +15,6 @@ from flows.cli.options import (
 )
 from model_core.card import STARTER
 
-_HEADINGS = {"f1": "F1", "iou": "pixel IoU", "centre_line_f1": "centre-line F1", "megapixels_per_second": "Mpx/s"}
-
 
 def evaluate(
     dataset: DatasetArgument,
@@ -40,11 +38,13 @@ def evaluate(
     show_log()
     source = Source(dataset, value=value, dpi=dpi, labels=labels, areas=areas, buffer=buffer)
     figures = learning.evaluate(source, model or STARTER, min_area=min_area, pictures=pictures)
+    from model_core.evaluation import HEADINGS
+
     if as_json:
         print(json.dumps(figures))
     else:
         for name, figure in figures.items():
             if figure is not None:
                 shown = f"{figure:.3f}" if isinstance(figure, float) else figure
-                print(f"{_HEADINGS.get(name, name.replace('_', ' ')):<16}{shown:>9}")
+                print(f"{HEADINGS.get(name, name.replace('_', ' ')):<16}{shown:>9}")
     say(f"The worst errors: {pictures}")

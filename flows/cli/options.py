@@ -8,7 +8,7 @@ import typer
 RunArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A run's folder.")]
 BoxOption = Annotated[
     tuple[float, float, float, float] | None,
-    typer.Option(metavar="W S E N", help="Only buildings that touch this box, in WGS 84 degrees."),
+    typer.Option(metavar="W S E N", help="Only what touches this box, in WGS 84 degrees."),
 ]
 DatasetArgument = Annotated[
     Path,

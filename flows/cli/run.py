@@ -26,8 +26,10 @@ def run(
 ) -> None:
     """Find, link and date the buildings on every sheet of a catalogue."""
     from flows.local_run import run_locally
+    from flows.progress import show_log
     from pipeline.run.settings import read_settings
 
+    show_log()
     settings = read_settings(
         config,
         model=model or None,

@@ -20,7 +20,7 @@ OUTSIDE = -8.0  # The logit of ground that no sheet covers.
 _STRIDE_PX = 368
 _RIM_PX = 16  # Of a tile, where it sees too little to be asked.
 _PHASE_PX = TILE_PX - _STRIDE_PX  # Tiles start this far before the origin, so that a small image needs just one.
-_BATCH_TILES = {"cpu": 2, "cuda": 32}
+_BATCH_TILES = {"cpu": 2, "cuda": 16}
 
 
 class LayerModel:

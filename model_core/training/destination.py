@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 from model_core.card import CARD_FILE, MODEL_FILES, PICTURE_FILE, ModelCard
 from model_core.errors import BadModel
 
+STATE_FILE = "state.safetensors"
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -57,9 +59,11 @@ class Destination:
             self._key.write_text(key)
             yield self._work
         finally:
-            lock.release()
+            if self._key.exists() and not (self._work / STATE_FILE).exists():
+                shutil.rmtree(self._work)
             if not self._work.exists():
                 Path(lock.lock_file).unlink(missing_ok=True)
+            lock.release()
 
     def publish(self, checkpoint: Path, card: ModelCard) -> None:
         """A crash in here leaves the checkpoints, so the same command finishes the job."""

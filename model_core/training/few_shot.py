@@ -55,8 +55,9 @@ def train_model(
     }
     with destination.claimed(key=hashlib.sha256(repr((card, recipe, budget.steps)).encode()).hexdigest()) as folder:
         zoom = training[0].zooms(card)[0]
+        held, kept = (sum(int(example.known.sum()) for example in part) for part in (validation, training))
         log.info(
-            "Training on %d tiles, validating on %d, at zoom %g, on %s", len(training), len(validation), zoom, device
+            "Training at zoom %g on %s, validating on %.0f%% of the ground", zoom, device, 100 * held / (held + kept)
         )
         torch.manual_seed(seed)
         rng = np.random.default_rng([seed, Progress.read(folder).step])

@@ -21,8 +21,8 @@ from model_core.training.adapt_sam import make_trainable, sam_optimiser, trainin
 from model_core.training.layer_crops import UNKNOWN, Crop, LayerCrops
 from model_core.training.loop import Learner, muon_and_adam
 
-_BATCH_TILES = {"cpu": 2, "cuda": 8}
-_BATCH_CROPS = {"cpu": 6, "cuda": 48}
+_BATCH_TILES = {"cpu": 2, "cuda": 4}
+_BATCH_CROPS = {"cpu": 6, "cuda": 16}  # Crops are drawn by one thread, which a GPU would wait for.
 _CROP_PX = 176
 _INK_STEPS = 12  # For each of SAM2's, which costs five times as much.
 _SEEDS = 12
@@ -76,7 +76,7 @@ class LayerTrainee:
     def _encoded_seeds(self) -> tuple[Tensor, Tensor]:
         images, truth = self._stacked(self._seeds, TILE_LEAD_PX)
         with torch.no_grad(), fastest_precision(self._device):
-            return torch.cat([self._network.overview(part).coarse for part in images.split(4)]), (truth == 1).float()
+            return torch.cat([self._network.overview(part).coarse for part in images.split(4)]), _beliefs(truth)
 
     def _stacked(self, crops: Sequence[Crop], lead: int = 0) -> tuple[Tensor, Tensor]:
         images, truth = (torch.from_numpy(np.stack(part)).to(self._device) for part in zip(*crops, strict=True))
@@ -102,7 +102,7 @@ class LayerTrainee:
             memories = self._memories(keys_of(features.coarse)) if self._remembers else []
             seen = self._network.segment(images, features, memories)
         masks, known = (truth == 1).float(), (truth != UNKNOWN).float()
-        self._latest.extend(zip(features.coarse.detach(), masks, strict=True))
+        self._latest.extend(zip(features.coarse.detach(), _beliefs(truth), strict=True))
         found = (seen.logits.detach() > 0) * known
         iou = ((found * masks).sum(dim=(1, 2, 3)) + 1) / (torch.maximum(found, masks).sum(dim=(1, 2, 3)) + 1)
         return (
@@ -110,6 +110,11 @@ class LayerTrainee:
             + 0.4 * _mask_loss(seen.draft, avg_pool2d(masks, 4 * REDUCTION), avg_pool2d(known, 4 * REDUCTION).floor())
             + 0.1 * mse_loss(seen.quality, iou)
         )
+
+
+def _beliefs(truth: Tensor) -> Tensor:
+    """A mask to remember, which takes no side on ground that was not labelled."""
+    return torch.where(truth == UNKNOWN, 0.5, truth.float())
 
 
 def _mask_loss(logits: Tensor, masks: Tensor, known: Tensor) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from model_core.card import Scale
 from model_core.examples import Example
 from model_core.frame import PAPER, Frame
+from model_core.scale import Scale
 from model_core.training.augment import Matrix, random_view, reprinted, warped
 
 UNKNOWN = 2  # In a crop's truth, beside 0 and 1.

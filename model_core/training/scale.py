@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from model_core.card import Scale
 from model_core.examples import Example
+from model_core.scale import Scale
 from model_core.training.mistakes import true_boxes
 
 _BUILDING_PX, _FAMILIAR_BUILDING_PX = 16, (11, 26)  # The starter's median extent, and those that it copes with.

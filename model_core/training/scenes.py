@@ -10,9 +10,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.ndimage import find_objects
 
-from model_core.card import Scale
 from model_core.examples import Example, Labelled, renumbered
 from model_core.frame import PAPER, Frame
+from model_core.scale import Scale
 from model_core.training.augment import random_view, reprinted, warped
 from model_core.training.pseudo import Stamp, add_buildings, pseudo_series, stamps_of
 

@@ -9,16 +9,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from safetensors import SafetensorError
+
 from model_core.card import PICTURE_FILE, ModelCard
-from model_core.errors import BadInput
+from model_core.errors import BadInput, BadModel
 from model_core.evaluation import are_lines, evaluate, summary
 from model_core.examples import Example
 from model_core.loading import load
 from model_core.tensors import read_note, read_tensors, write_tensors
+from model_core.training.destination import STATE_FILE
 from model_core.training.loop import Learner, pace, under
 
 log = logging.getLogger(__name__)
-STATE_FILE = "state.safetensors"
 _SAVE_SECONDS = 20
 _VALIDATE_AT = (0.5, 0.8)  # Besides the start and the end.
 _VALIDATION_SHARE = 0.03  # Of the budget, that one of those may cost.
@@ -56,7 +58,12 @@ class Progress:
 
     @classmethod
     def read(cls, folder: Path) -> "Progress":
-        return cls(**json.loads(read_note(folder / STATE_FILE))) if (folder / STATE_FILE).exists() else cls()
+        if not (path := folder / STATE_FILE).exists():
+            return cls()
+        try:
+            return cls(**json.loads(read_note(path)))
+        except SafetensorError as error:
+            raise BadModel(f"{path}: damaged ({error}). Delete {folder} to train afresh.") from error
 
     @property
     def best(self) -> dict[str, Any]:
@@ -89,7 +96,7 @@ class Session:
             self._validate()  # It shows how long to leave for the last, and whether training helps at all.
         cheap = progress.validation_seconds < _VALIDATION_SHARE * 60 * self._budget.minutes
         stops = [share for share in _VALIDATE_AT if (cheap or steps) and share > progress.share]
-        saved, step_seconds, losses = self.seconds, 0.0, []
+        saved, step_seconds, losses = self.seconds, progress.validation_seconds, []  # A guess, for the first step.
         while progress.share < 1 and (left := self._seconds_left(len(stops))) > 2 * step_seconds:
             before = self.seconds
             losses.append(self._trainee.step(pace(progress.step, progress.share, _WARM_UP_STEPS)))
@@ -105,8 +112,10 @@ class Session:
                 self._save()
                 saved, losses = self.seconds, []
         if not progress.step:
-            (self._folder / STATE_FILE).unlink()
+            (self._folder / STATE_FILE).unlink()  # There is nothing to resume.
             raise BadInput(f"--minutes: loading and validating took {self.seconds:.0f} s, and left no time. Give more.")
+        if steps and progress.step < steps:
+            log.warning("--minutes ran out after %d of %d steps, so this model is not repeatable", progress.step, steps)
         if progress.history[-1]["step"] != progress.step:
             self._validate()
         return self._checkpoint(progress.best["step"])

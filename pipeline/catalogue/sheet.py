@@ -14,7 +14,7 @@ from pyproj import Geod
 from pyproj.exceptions import ProjError
 from shapely.geometry.base import BaseGeometry
 
-from model_core.card import Scale
+from model_core.scale import Scale
 from pipeline.catalogue.rows import Row, read_rows
 from pipeline.errors import BadScan
 from pipeline.files import fingerprint

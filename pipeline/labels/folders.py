@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from model_core.card import Scale
 from model_core.errors import BadLabels
 from model_core.examples import Example, renumbered
+from model_core.scale import Scale
 from pipeline.labels import masks
 from pipeline.labels.dataset import Dataset, check_size
-from pipeline.scans.pixels import ScanPixels, open_scan
+from pipeline.labels.identities import are_links, footprints
+from pipeline.scans.pixels import ScanPixels, check_whole, open_scan
 
 log = logging.getLogger(__name__)
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".jp2", ".bmp", ".webp", ".gif"}
@@ -43,23 +45,13 @@ def read_folder(folder: Path, *, buildings: bool, value: str | None, dpi: float 
     listed = _layout(folder)
     check_size(folder, sum(_checked_pixels(files) for part in listed.values() for files in part))
     tiles = {part: [_read(files, Scale(dpi=dpi)) for files in own] for part, own in listed.items()}
-    every = [tile.mask for own in tiles.values() for tile in own]
-    wanted = None if value is None else masks.parse_class(folder, value)
-    if not any((mask if wanted is None else mask == wanted).any() for mask in every):
-        if wanted is None:
-            raise BadLabels(f"{folder}: every mask is empty. Mark the feature with a value above 0, or a colour.")
-        raise BadLabels(f"{folder}: no mask has class {value}. They hold {masks.listed(every)}; give one as --value.")
-    meaning = "yes or no" if wanted is not None else masks.meaning(every)
-    if meaning != "yes or no" and (meaning == "classes" or not buildings):
-        raise BadLabels(f"{folder}: the masks hold several classes: {masks.listed(every)}. Choose one with --value.")
-    if meaning == "ids":
-        return {part: _with_ids(own) for part, own in tiles.items()}
-
-    def labels(tile: _Tile) -> NDArray[np.int32] | NDArray[np.uint8]:
-        marked = (tile.mask != 0 if wanted is None else tile.mask == wanted) & tile.known
-        return masks.footprints(marked) if buildings else marked.view(np.uint8)
-
-    return {part: [_example([tile], labels(tile)[None]) for tile in own] for part, own in tiles.items()}
+    every = [tile for own in tiles.values() for tile in own]
+    if masks.interpret(folder, [tile.mask for tile in every], [tile.known for tile in every], value, buildings):
+        return {part: list(_with_ids(own)) for part, own in tiles.items()}
+    if buildings and len(series := [_series(tile.files.name) for tile in every]) > len(set(series)) and any(series):
+        log.warning("The masks hold no ids, so the years of a series are not linked")
+    labels = footprints if buildings else lambda mask: mask.astype(np.uint8)
+    return {part: [_example([tile], labels(tile.mask)[None]) for tile in own] for part, own in tiles.items()}
 
 
 def _layout(folder: Path) -> dict[str, list[_Files]]:
@@ -128,6 +120,8 @@ def _checked_pixels(files: _Files) -> int:
 
 
 def _read(files: _Files, scale: Scale) -> _Tile:
+    for path in filter(None, (files.image, files.mask, files.area)):
+        check_whole(str(path))
     with open_scan(str(files.image)) as scan:
         image, opaque = ScanPixels(scan, str(files.image)).read(Window(0, 0, scan.width, scan.height), scan.shape)
     mask, known = masks.read_mask(files.mask)
@@ -143,14 +137,20 @@ def _series(name: str) -> str | None:
     return series if series and _YEAR.fullmatch(stem) else None
 
 
-def _with_ids(tiles: list[_Tile]) -> list[Example]:
+def _with_ids(tiles: list[_Tile]) -> Iterator[Example]:
     groups: dict[str, list[_Tile]] = {}
     for tile in tiles:
         own = groups.setdefault(_series(tile.files.name) or tile.files.name, [])
         if own and own[0].mask.shape != tile.mask.shape:
             raise BadLabels(f"{tile.files.image}: differs in size from {own[0].files.image}. Cut all years alike.")
         own.append(tile)
-    return [_example(own, renumbered(np.stack([tile.mask for tile in own]))) for own in groups.values()]
+    for name, own in groups.items():
+        ids = renumbered(np.stack([tile.mask for tile in own]))
+        if len(own) == 1 or are_links(ids):
+            yield _example(own, ids)
+        else:
+            log.warning("The ids of %s do not follow buildings from year to year, so its years are not linked", name)
+            yield from (_example([tile], labels[None]) for tile, labels in zip(own, ids, strict=True))
 
 
 def _example(tiles: list[_Tile], labels: NDArray[np.int32] | NDArray[np.uint8]) -> Example:

@@ -15,12 +15,12 @@ from rasterio.features import rasterize
 from model_core.errors import BadLabels
 from model_core.examples import Example, renumbered
 from pipeline.cube.store import NO_SHEET
-from pipeline.cube.stored import StoredCube
 from pipeline.grid import Region
 from pipeline.labels.dataset import Dataset, check_size
-from pipeline.labels.masks import footprints
+from pipeline.labels.identities import are_links, footprints
 from pipeline.labels.vectors import AREAS, Drawn, layer_names, read_drawn
 from pipeline.run.folder import RunFolder
+from pipeline.run.stored_cube import StoredCube
 
 log = logging.getLogger(__name__)
 _CONTEXT_PX = 32
@@ -30,7 +30,7 @@ _IDENTITIES = ("building_id", "building_i", "identity", "id")  # A Shapefile cut
 def read_gis(
     run: Path, label_file: Path, area_file: Path | None, *, layer: str | None, value: str | None, buffer_m: float | None
 ) -> Dataset:
-    ground = _Ground(RunFolder(run))
+    ground = _Ground(StoredCube(RunFolder(run)))
     labels = read_drawn(label_file, (layer or "buildings", "labels"), ground.grid.crs, buffer_m)
     if area_file is None and AREAS not in map(str.casefold, layer_names(label_file)):
         raise BadLabels(
@@ -68,13 +68,13 @@ def _of_class(labels: Drawn, value: str | None) -> Drawn:
             raise BadLabels(f"{labels.source}: has no field named class for --value to pick from. Leave --value out.")
         return labels
     classes = labels.text("class").str.casefold()
+    labels.refuse(classes.isna() & classes.notna().any(), "has no class, and others have one. Give it one.")
     listed = ", ".join(sorted(classes.dropna().unique())[:12])
     if value is None:
         if classes.nunique() > 1:
             raise BadLabels(f"{labels.source}: holds several classes: {listed}. Choose one with --value.")
         return labels
-    labels.refuse(classes.isna(), "has no class, so it would be taken for background. Give it one.")
-    if not (chosen := classes == value.strip().casefold()).any():
+    if not (chosen := classes.isin([value.strip().casefold()])).any():
         raise BadLabels(f"{labels.source}: nothing has class {value}. It holds {listed}; give one as --value.")
     return labels.where(chosen)
 
@@ -83,11 +83,17 @@ def _dated(areas: Drawn, labels: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """A row for each area and year. An area with no year of its own holds for those of the labels in it."""
     table, rows = areas.table, []
     for number, year in areas.years().items():
-        inside = labels["year"].iloc[labels.sindex.query(table.geometry[number], "intersects")]
-        years = (inside if len(inside) or labels["year"].nunique() > 1 else labels["year"]) if pd.isna(year) else [year]
+        years = [year] if pd.notna(year) else labels["year"].unique()
+        if len(years) > 1:
+            near = labels.iloc[labels.sindex.query(table.geometry[number], "intersects")]
+            within = (near.intersection(table.geometry[number]).area / near.area).groupby(near["year"]).max()
+            years = within.index if (within > 0.5).all() else []  # A label that only pokes in says nothing.
         rows += [(number, own, table.geometry[number]) for own in sorted(set(years))]
     dated = gpd.GeoDataFrame(rows, columns=["feature", "year", "geometry"], crs=table.crs)
-    areas.refuse(~table.index.to_series().isin(dated["feature"]), "has no year and no labels. Give it a year.")
+    areas.refuse(
+        ~table.index.to_series().isin(dated["feature"]),
+        "has no year, and the labels in it leave that unclear. Give it a year.",
+    )
     return dated
 
 
@@ -112,9 +118,12 @@ def _identities(labels: Drawn) -> pd.Series:
     return pd.Series(np.nan, labels.table.index)
 
 
-class _Ground(StoredCube):
+class _Ground:
+    def __init__(self, run: StoredCube) -> None:
+        self._run, self.cube, self.grid = run, run.cube, run.grid
+
     def check_within(self, drawn: Drawn) -> None:
-        outside = ~drawn.table.intersects(self.mapped())
+        outside = ~drawn.table.intersects(self._run.mapped())
         drawn.refuse(outside, "lies outside the run's cube. Check the file's CRS, or remove the feature.")
         years = ", ".join(map(str, self.cube.years))
         drawn.refuse(
@@ -136,20 +145,27 @@ class _Ground(StoredCube):
             seen = self.cube.read(year, region)
             if not (known := (self._burnt(own.geometry, region) > 0) & (seen.sheets != NO_SHEET)).any():
                 raise BadLabels(
-                    f"{source}: no sheet of {year} covers feature {own['feature'].min()}. Correct the year."
+                    f"{source}: no sheet of {year} covers a pixel of feature {own['feature'].min()}. Check it."
                 )
             drawn = shapes[shapes["year"] == year]
             ids = self._burnt(drawn.geometry, region, drawn["identity"].fillna(1)) * known
-            editions[year] = seen.pixels, ids, known, self.scale(int(np.bincount(seen.sheets[known]).argmax()))
-        if len(editions) > 1 and len(shapes) and shapes["identity"].notna().all():
+            editions[year] = seen.pixels, ids, known, self._run.scale(int(np.bincount(seen.sheets[known]).argmax()))
+        if len(editions) > 1 and shapes["identity"].notna().any():
             images, ids, knowns, scales = zip(*editions.values(), strict=True)
             # Where one year was not labelled, a building would seem to vanish in it.
-            if (always := np.logical_and.reduce(knowns)).sum() > 0.8 * np.logical_or.reduce(knowns).sum():
-                labels, known = renumbered(np.stack(ids) * always), np.stack([always] * len(ids))
+            always = np.logical_and.reduce(knowns)
+            labels, known = renumbered(np.stack(ids) * always), np.stack([always] * len(ids))
+            faults = {
+                "some of its buildings have no id": shapes["identity"].isna().any(),
+                "it covers other ground in each year": always.sum() < 0.8 * np.logical_or.reduce(knowns).sum(),
+                "its ids do not follow buildings from year to year": not are_links(labels),
+            }
+            if not any(faults.values()):
                 yield Example(
                     name=place, place=place, images=np.stack(images), labels=labels, known=known, scales=scales
                 )
                 return
+            log.warning("The years of %s are not linked, as %s", place, next(filter(faults.get, faults)))
         for year, (image, mask, known, scale) in editions.items():
             marked = (mask > 0).view(np.uint8) if layer else footprints(mask > 0)
             name = f"{place} in {year}"

@@ -20,7 +20,7 @@ _PARQUET = (".parquet", ".geoparquet")
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """A layer of a file. Column names are in lower case, and the index counts features from 1."""
+    """A layer of a file. Column names are in lower case, and the index is the feature id that a GIS shows."""
 
     source: str
     table: gpd.GeoDataFrame
@@ -75,18 +75,23 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
     names = layer_names(path)
     named = [name for want in wanted for name in names if name.casefold() == want.casefold()]
     others = [name for name in names if name.casefold() != AREAS]
-    if not named and len(others) != 1:
+    if not names:
+        raise BadLabels(f"{path}: holds no shapes. Give a GeoPackage, GeoJSON, Shapefile or GeoParquet file.")
+    if not named and (len(others) != 1 or (len(names) > 1 and others[0].casefold() == "buildings")):
         raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name the right one {wanted[0]}.")
     name = (named or others)[0]
     with _reading(path):
         is_parquet = path.suffix.lower() in _PARQUET or path.is_dir()
-        table = gpd.read_parquet(path) if is_parquet else gpd.read_file(path, layer=name)
+        table = (
+            gpd.read_parquet(path).reset_index(drop=True)
+            if is_parquet
+            else gpd.read_file(path, layer=name, fid_as_index=True)
+        )
     source = f"{path}, layer {name}" if len(names) > 1 else str(path)
     if table.crs is None or not (table.crs.is_projected or table.crs.is_geographic):
         raise BadLabels(f"{source}: has no CRS. Assign the one that it was drawn in, and save it again.")
     columns = pd.DataFrame(table.drop(columns=table.geometry.name)).rename(columns=lambda c: str(c).strip().lower())
     table = gpd.GeoDataFrame(columns.loc[:, ~columns.columns.duplicated()], geometry=table.geometry.force_2d().values)
-    table.index = pd.RangeIndex(1, len(table) + 1)
     drawn = Drawn(source, table[shapely.get_num_coordinates(table.geometry.values) > 0])
     if drawn.table.empty:
         raise BadLabels(f"{source}: has no shapes. Draw some, and save the layer's edits.")

@@ -11,6 +11,7 @@ from pipeline.files import write_json
 
 FORMAT = 1
 STAGES = ("align", "ingest", "segment", "stitch", "report")
+PART = "part-0.parquet"
 _FAILED = ".failed"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -39,15 +40,16 @@ class RunFolder:
 
     def published_layers(self) -> list[str]:
         """Those that the current tables have, unless the user has deleted their link."""
-        return sorted(p.name for p in self.tables.glob("current/layers/*") if (self.layers / p.name).exists())
+        return sorted(p.name for p in self.tables.glob("current/layers/*") if (self.layers / p.name / PART).exists())
 
     def check_layer_is_free(self, name: str) -> None:
-        for path in (self.layers, self.layers / name):
-            taken = path.is_file() if path == self.layers else path.exists() and name not in self.published_layers()
-            if taken:
-                raise BadRunFolder(
-                    f"{path}: the layer {name} would go here, but Mapstrata did not write this. Move it."
-                )
+        path = self.layers if self.layers.is_file() else self.layers / name
+        if path.exists() and not path.is_symlink() and not self._is_copied_link(name):
+            raise BadRunFolder(f"{path}: the layer {name} would go here, but Mapstrata did not write this. Move it.")
+
+    def _is_copied_link(self, name: str) -> bool:
+        """As a copy of the run leaves it that followed links: a folder with the table and nothing else."""
+        return name in self.published_layers() and os.listdir(self.layers / name) == [PART]
 
     @property
     def state(self) -> Path:
@@ -89,7 +91,7 @@ class RunFolder:
 
     def has_lost_product(self, stage: str) -> bool:
         """Whether what the stage made has been deleted, which voids its records."""
-        product = {"ingest": self.cube, "stitch": self.path / "buildings", "report": self.report}.get(stage)
+        product = {"ingest": self.cube, "stitch": self.path / "buildings" / PART, "report": self.report}.get(stage)
         return product is not None and not product.exists()
 
     def expect(self, records: dict[str, list[str]]) -> None:

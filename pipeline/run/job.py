@@ -1,10 +1,12 @@
 """Check a run's inputs, and claim its folder. Nothing is written until every check has passed."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from pipeline.grid import LON_LAT, Grid, box_on_ground
 from pipeline.run.folder import RunFolder
 from pipeline.run.settings import Settings
 
+log = logging.getLogger(__name__)
 MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
 
 
@@ -28,10 +31,16 @@ MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
 class ModelFolder:
     path: Path
     card: ModelCard
+    digest: str
 
-    @cached_property
-    def digest(self) -> str:
-        return model_digest(self.path)
+    @classmethod
+    def read(cls, path: Path, usual_dpi: float | None) -> "ModelFolder":
+        """Tiles of unknown dpi are taken to have been cut from the archive's usual scans."""
+        card, digest = ModelCard.read(path), model_digest(path)
+        if usual_dpi and not (card.dpi or card.pixel_m):
+            log.info("%s was trained without --dpi, so its tiles are taken to be of %g dpi", path.name, usual_dpi)
+            card, digest = replace(card, dpi=usual_dpi * card.zoom), f"{digest}@{usual_dpi:g}"
+        return cls(path, card, digest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +70,7 @@ def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
     stored = folder.description()
     sheets = read_catalogue(catalogue)
     grid = _frozen_grid(folder, stored, settings) if stored else default_grid(sheets, settings.crs, settings.resolution)
-    job = Job(catalogue, folder, settings, sheets, grid, *_models(settings))
+    job = Job(catalogue, folder, settings, sheets, grid, *_models(settings, _usual_dpi(sheets, grid)))
     for name in job.layers:
         folder.check_layer_is_free(name)
     if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
@@ -78,16 +87,22 @@ def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
     return job
 
 
-def _models(settings: Settings) -> tuple[ModelFolder, dict[str, ModelFolder]]:
+def _usual_dpi(sheets: list[Sheet], grid: Grid) -> float | None:
+    scales = (sheet.scale_on(grid) for sheet in sheets)
+    dpis = [scale.dpi / scale.zoom for scale in scales if scale.dpi]
+    return float(f"{median_low(dpis):.2g}") if dpis else None
+
+
+def _models(settings: Settings, usual_dpi: float | None) -> tuple[ModelFolder, dict[str, ModelFolder]]:
     """The model for buildings, which every run finds, and those for layers by name."""
     found: dict[str | None, ModelFolder] = {}
     for path in dict.fromkeys(path.absolute() for path in settings.model):
-        model = ModelFolder(path, ModelCard.read(path))
+        model = ModelFolder.read(path, usual_dpi)
         # Some file systems take Forest and forest for one folder.
         if (other := found.setdefault(model.card.layer and model.card.layer.casefold(), model)) is not model:
             what = f"the layer {model.card.layer}" if model.card.layer else "buildings"
             raise BadSettings(f"--model: {other.path} and {path} are both models for {what}. Give one of them.")
-    buildings = found.pop(None, None) or ModelFolder(STARTER, ModelCard.read(STARTER))
+    buildings = found.pop(None, None) or ModelFolder.read(STARTER, usual_dpi)
     return buildings, {str(model.card.layer): model for _, model in sorted(found.items())}
 
 

@@ -38,7 +38,7 @@ def open_scan(location: str) -> Iterator[DatasetReader]:
         cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
         if "://" in location and (query := location.partition("?")[2]):
             cause = cause.replace(query, "")  # GDAL also quotes the last part of a URL on its own.
-        message = f"{location}: not a readable image ({cause}). Replace the file, or remove its row."
+        message = f"{location}: not a readable image ({cause}). Replace the file, or leave it out."
         raise BadScan(without_secrets(message.replace(location, without_secrets(location)))) from None
 
 

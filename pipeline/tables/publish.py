@@ -9,7 +9,7 @@ from uuid import uuid4
 import geopandas as gpd
 
 from pipeline.files import replacing
-from pipeline.run.folder import FORMAT, RunFolder
+from pipeline.run.folder import FORMAT, PART, RunFolder
 from pipeline.tables.geoparquet import write_geoparquet
 
 _PUBLIC = ("buildings", "observations")
@@ -19,7 +19,7 @@ def publish(folder: RunFolder, tables: dict[str, gpd.GeoDataFrame], provenance: 
     edition, current = folder.tables / uuid4().hex[:12], folder.tables / "current"
     for name, table in tables.items():
         (edition / name).mkdir(parents=True)
-        write_geoparquet(table, edition / name / "part-0.parquet")
+        write_geoparquet(table, edition / name / PART)
     # A layer that this run had no model for stays as an earlier run left it.
     kept = [name for name in folder.published_layers() if not (edition / "layers" / name).exists()]
     for name in kept:

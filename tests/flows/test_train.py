@@ -112,6 +112,7 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
     monkeypatch.setattr(LayerTrainee, "step", lambda self, pace: passing(2, paces.append(pace) or 0))
     assert mapstrata("train", marsh_tiles, "--layer", "m", "--out", "model", "--minutes", minutes)[0] == code
     assert 60 * minutes - 14 < clock[-1] - clock[0] < 60 * minutes - 2
+    assert not Path("model/unfinished").exists()
     assert code or (max(paces) == 1 and paces[-1] < 0.4)
 
 
@@ -127,6 +128,7 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
         ("--model nowhere", "not a model folder"),
         ("--model flipped", "layer.safetensors: damaged"),
         ("--model edited", "zoom cannot be 'large'"),
+        ("--model deeper", "does not fit its model.json"),
         ("--model newer", "newer than this Mapstrata"),
         (f"--model {STARTER} --layer marsh", "finds buildings"),
         ("--out notes --overwrite", "holds something that is not a model"),
@@ -135,7 +137,11 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
 def test_bad_input_gets_one_line_before_training_starts(mapstrata, marsh_tiles, marsh_model, tmp_path, flags, cause):
     weights = shutil.copytree(marsh_model, tmp_path / "flipped") / "layer.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
-    for name, change in (("edited", {"zoom": "large"}), ("newer", {"format": 3, "unheard_of": 1})):
+    for name, change in (
+        ("edited", {"zoom": "large"}),
+        ("deeper", {"encoder_blocks": 9}),
+        ("newer", {"format": 3, "unheard_of": 1}),
+    ):
         card = shutil.copytree(marsh_model, tmp_path / name) / "model.json"
         card.write_text(json.dumps(json.loads(card.read_text()) | change))
     (tmp_path / "notes").mkdir()

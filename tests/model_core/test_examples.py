@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from model_core.card import Scale
-from model_core.examples import Example, split_by_place
+from model_core.examples import Example
+from model_core.scale import Scale
 from model_core.training.layer_crops import UNKNOWN, LayerCrops
 from model_core.training.scale import pick_scale
+from model_core.training.split import split_by_place
 
 
 def example(labels, name="a", place="a", known=True, image=None, scale=None):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import label
 
-from model_core.card import Scale
 from model_core.examples import Example, Labelled
+from model_core.scale import Scale
 from model_core.training import pseudo
 from model_core.training.scenes import Scenes
 
@@ -52,11 +52,15 @@ def test_every_change_occurs_with_the_papers_identities(changes):
     assert seen == {"appearance", "disappearance", "merge", "shape change"}
 
 
-def test_a_shift_moves_image_and_labels_together():
-    for seed in range(5):
-        for scene in pseudo.pseudo_series(np.random.default_rng(seed), village(), [], 3):
-            inked = scene.image[..., 1] < scene.image[..., 1][scene.labels > 0].mean() + 50
-            assert (inked & (scene.labels > 0)).sum() / (inked | (scene.labels > 0)).sum() > 0.8
+def test_a_shift_of_up_to_five_pixels_moves_image_and_labels_together():
+    shifts = []
+    for seed in range(8):
+        first, scene = pseudo.pseudo_series(np.random.default_rng(seed), village(), [], 2)
+        inked = scene.image[..., 1] < scene.image[..., 1][scene.labels > 0].mean() + 50
+        assert (inked & (scene.labels > 0)).sum() / (inked | (scene.labels > 0)).sum() > 0.8
+        kept = np.unique(scene.labels)[1]
+        shifts += list(np.argwhere(scene.labels == kept).min(axis=0) - np.argwhere(first.labels == kept).min(axis=0))
+    assert 2 <= np.abs(shifts).max() <= 5
 
 
 def test_a_building_on_unlabelled_ground_is_never_shown_as_background():

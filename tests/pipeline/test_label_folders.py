@@ -90,6 +90,7 @@ def test_ground_is_unlabelled_outside_the_areas_under_no_data_and_without_a_mask
         ({"a": (IMAGE, MASK * 0)}, None, "every mask is empty"),
         ({"a": (IMAGE, (IDS == 1).astype(np.uint8))}, None, "all labels are in one spot"),
         ({"s/1900": (IMAGE, IDS), "s/1950": (IMAGE[:80], IDS[:80])}, None, "differs in size"),
+        ({"a": (IMAGE, 255 - MASK * 255 * (IDS == 1))}, None, "96% of the ground is marked as buildings"),
         ({}, None, "has neither images/"),
     ],
 )
@@ -104,3 +105,28 @@ def test_too_many_pixels_are_refused_from_the_headers(tmp_path):
         rasterio.open(tmp_path / kind / "a.tif", "w", "GTiff", 40_000, 40_000, 1, dtype="uint8", sparse_ok=True).close()
     with pytest.raises(BadInput, match="which is the limit"):
         Source(tmp_path).read(None)
+
+
+@pytest.mark.parametrize("kind", ["images", "labels"])
+def test_a_file_that_was_cut_short_is_refused(tmp_path, kind):
+    path = write_tiles(tmp_path, {"a": (IMAGE, IMAGE[..., 0] // 128)}) / kind / "a.png"
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(BadInput, match="a.png: not a readable image"):
+        Source(tmp_path).read("forest")
+
+
+def test_ids_that_restart_each_year_link_nothing(tmp_path):
+    write_tiles(tmp_path, {"farm/1900": (IMAGE, (IDS - 1) * (IDS > 1)), "farm/1950": (IMAGE, IDS)})
+    assert [len(example.images) for example in Source(tmp_path).read(None)["train"]] == [1, 1]
+
+
+def test_white_is_one_class_in_tiles_with_and_without_other_colours(tmp_path):
+    white = np.dstack([MASK * 255] * 3)
+    write_tiles(tmp_path, {"a": (IMAGE, white), "b": (IMAGE, np.maximum(white, np.uint8([0, 200, 0])))})
+    assert all((example.labels == MASK).all() for example in Source(tmp_path, "#ffffff").read("houses")["train"])
+
+
+def test_a_void_rim_is_not_labelled(tmp_path):
+    rim = cv2.dilate(MASK, np.ones((5, 5))) - MASK
+    (example,) = Source(write_tiles(tmp_path, {"a": (IMAGE, MASK + 255 * rim)}), 1).read("roads")["train"]
+    assert (example.labels == MASK).all() and (example.known == 1 - rim).all()

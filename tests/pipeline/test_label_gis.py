@@ -7,7 +7,7 @@ import shapely
 
 from model_core.errors import BadInput
 from pipeline import learning
-from pipeline.cube.editions import write_editions
+from pipeline.labels.editions import write_editions
 from pipeline.labels.source import Source
 from pipeline.synthetic_archive import CRS, NORTH, WEST, YEARS
 from tests.conftest import MISSING
@@ -57,8 +57,9 @@ def test_one_geopackage_holds_both_and_years_may_be_text_or_dates(finished, tmp_
         assert len(Source(finished, labels=tmp_path / "all.gpkg").read(None)["train"][0].images) == 2
 
 
-def test_row_numbers_link_nothing(finished, tmp_path):
-    examples = read(finished, tmp_path, LABELS.drop(columns="building_id").assign(id=[1, 2, 3]))
+@pytest.mark.parametrize("ids", [[1, 2, 3], [1, 2, 1], [1, 1, None]])
+def test_row_numbers_and_missing_ids_link_nothing(finished, tmp_path, ids):
+    examples = read(finished, tmp_path, LABELS.drop(columns="building_id").assign(id=ids))
     assert [len(e.images) for e in examples] == [1, 1] and examples[0].place == examples[1].place
 
 
@@ -92,9 +93,15 @@ BOW_TIE = shapely.Polygon(np.array(HOUSE.exterior.coords)[[0, 2, 1, 3]])
         (LABELS.assign(Year="soon"), AREAS, "'soon' is not a possible year"),
         (LABELS.drop(columns="Year"), AREAS, "has no year"),
         (LABELS.assign(**{"class": list("aab")}), AREAS, "several classes: a, b"),
+        (drawn([box(148, 50, 200, 60), BARN], year=YEARS[:2]), AREAS, "leave that unclear"),
+        (LABELS.assign(fid=[4, 10, 11]).set_geometry([HOUSE, BOW_TIE, BARN], crs=CRS), AREAS, "feature 10 is an"),
         (LABELS[:0], AREAS, "has no shapes"),
         (LABELS, AREAS.assign(year=YEARS[2]), "no label lies in a labelled area"),
-        (LABELS, drawn([box(50, 40, 150, 100), box(300, 0, 350, 50)]), "feature 2 has no year and no labels"),
+        (
+            LABELS,
+            drawn([box(50, 40, 150, 100), box(300, 0, 350, 50)]),
+            "feature 2 has no year, and the labels in it leave that unclear",
+        ),
     ],
 )
 def test_bad_labels_are_refused_with_their_cause(finished, tmp_path, labels, areas, cause):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -10,10 +11,15 @@ from affine import Affine
 from rasterio.features import rasterize
 from scipy.ndimage import gaussian_filter
 
+from model_core.card import ModelCard
 from model_core.errors import BadInput
+from model_core.frame import Frame
+from model_core.loading import load
 from model_core.metrics import pixel_tally
+from model_core.scale import Scale
 from pipeline.grid import Grid, Region
 from pipeline.run.folder import RunFolder
+from pipeline.run.job import ModelFolder
 from pipeline.run.serial import run_serially
 from pipeline.segment.layer import pieces
 from pipeline.stitch.layers import join_pieces
@@ -86,8 +92,8 @@ def test_a_layer_outlasts_a_run_without_its_model_and_comes_back_when_deleted(ma
     run_serially(catalogue, out, chunk=256)
     assert gpd.read_parquet(out / "layers/marsh").equals(before)
     assert json.loads((out / "tables/current/manifest.json").read_text())["layers"]["marsh"]["from_earlier_run"]
-    for _ in range(2):
-        (out / "layers/marsh").unlink()
+    for lost in ("layers/marsh", "layers/marsh/part-0.parquet"):
+        (out / lost).unlink()
         run_serially(catalogue, out, chunk=256, model=marsh_model)
         assert gpd.read_parquet(out / "layers/marsh").equals(before) and RunFolder(out).records("segment") == records
 
@@ -116,3 +122,26 @@ def test_a_box_clips_the_layer(mapped, marsh_model, tmp_path):
     run_serially(mapped / "scans/catalogue.csv", tmp_path / "out", model=marsh_model, bbox=box)
     features = gpd.read_parquet(tmp_path / "out/layers/marsh").to_crs(4326)
     assert len(features) and features.within(shapely.box(*box).buffer(1e-6)).all()
+
+
+def test_tiles_draw_on_the_seeds_and_on_earlier_tiles(marsh_model, marshland, monkeypatch):
+    model, frame = load(marsh_model), Frame(np.tile(marshland.editions[0].image, (3, 1, 1)))
+
+    def logits():
+        return model.logits(frame, (0, 0, 300, 1400))
+
+    monkeypatch.setattr("model_core.layers.bank.MIN_QUALITY", 1)
+    seeded = logits()
+    assert (seeded == logits()).all()
+    monkeypatch.setattr("model_core.layers.bank.MIN_QUALITY", 0)
+    assert (seeded != logits())[300:].any() and (seeded == logits())[:200].all()
+    model.seeds["memories"] *= 0
+    assert (seeded != logits())[:200].any()
+
+
+def test_a_model_of_unknown_dpi_goes_by_the_archives_usual_scans(marsh_model, tmp_path):
+    folder = shutil.copytree(marsh_model, tmp_path / "model")
+    replace(ModelCard.read(folder), dpi=None, zoom=0.5).write(folder)
+    model = ModelFolder.read(folder, usual_dpi=600)
+    assert [model.card.zoom_from(Scale(dpi=dpi)) for dpi in (600, 150)] == [0.5, 2]
+    assert model.digest != ModelFolder.read(folder, usual_dpi=300).digest

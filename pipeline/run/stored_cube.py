@@ -3,7 +3,7 @@
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from model_core.card import Scale
+from model_core.scale import Scale
 from pipeline.catalogue.sheet import scale_on_grid
 from pipeline.cube.store import Cube
 from pipeline.errors import BadRunFolder

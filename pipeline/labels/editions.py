@@ -11,12 +11,12 @@ from rasterio.windows import Window
 
 from pipeline.cube.ingest import BLOCK_PX
 from pipeline.cube.store import NO_SHEET
-from pipeline.cube.stored import StoredCube
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.grid import LonLatBox, Region, box_on_ground, checked_box
 from pipeline.labels.vectors import AREAS
 from pipeline.run.folder import RunFolder
+from pipeline.run.stored_cube import StoredCube
 
 MAX_PIXELS = 4e9
 _PROFILE = {
