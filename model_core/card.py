@@ -122,9 +122,9 @@ def _tensor_names(path: Path, recorded_sha256: str | None = None) -> list[str]:
         raise BadModel(f"{path}: damaged ({error}). Restore it, or train the model again.") from error
 
 
-def model_digest(folder: Path) -> str:
+def model_digest(folder: Path, card: ModelCard) -> str:
     """Changes whenever the model does, wherever its folder is."""
     digest = hashlib.sha256()
-    for name in (CARD_FILE, *ModelCard.read(folder).weight_files):
+    for name in (CARD_FILE, *card.weight_files):
         digest.update((folder / name).read_bytes())
     return digest.hexdigest()[:16]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, floor
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,9 +35,7 @@ class Frame:
         """Which of the pixels within x0, y0, x1, y1 the edition maps."""
         x0, y0, x1, y1 = np.subtract(bounds, self.origin_xy * 2).tolist()
         covered = np.broadcast_to(True if self.covered is None else self.covered, self.pixels.shape[:2])
-        held, within = covered[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)], np.zeros((y1 - y0, x1 - x0), bool)
-        within[max(-y0, 0) :, max(-x0, 0) :][: held.shape[0], : held.shape[1]] = held
-        return within
+        return _cut(covered, y0, x0, (y1 - y0, x1 - x0), beyond=False)
 
     @cached_property
     def antialiased(self) -> NDArray[np.uint8]:
@@ -53,11 +52,17 @@ class Frame:
         reach = 0 if zoom == 1 else 3
         left, top, side = floor(x / zoom) - reach, floor(y / zoom) - reach, ceil(size / zoom) + 2 * reach
         column, row = left - self.origin_xy[0], top - self.origin_xy[1]
-        held = self.antialiased[max(row, 0) : max(row + side, 0), max(column, 0) : max(column + side, 0)]
-        patch = np.full((side, side, 3), PAPER, np.uint8)
-        patch[max(-row, 0) :, max(-column, 0) :][: held.shape[0], : held.shape[1]] = held
+        patch = _cut(self.antialiased, row, column, (side, side), beyond=PAPER)
         if zoom == 1:
             return patch
         matrix = np.array([[1 / zoom, 0, (x + 0.5) / zoom - 0.5 - left], [0, 1 / zoom, (y + 0.5) / zoom - 0.5 - top]])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return np.asarray(cv2.warpAffine(patch, matrix, (size, size), flags=flags), np.uint8)
+
+
+def _cut(array: NDArray[Any], row: int, column: int, shape: tuple[int, int], beyond: int) -> NDArray[Any]:
+    """A copy of the window at `row, column`, which may reach past the array's edges."""
+    held = array[max(row, 0) : max(row + shape[0], 0), max(column, 0) : max(column + shape[1], 0)]
+    window = np.full((*shape, *array.shape[2:]), beyond, array.dtype)
+    window[max(-row, 0) :, max(-column, 0) :][: held.shape[0], : held.shape[1]] = held
+    return window

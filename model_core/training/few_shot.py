@@ -48,7 +48,7 @@ def train_model(
     start = start or (None if card.layer else STARTER)
     base, device = fetch_base_weights(), pick_device()
     recipe = {
-        "start": start and {"name": start.resolve().name, "digest": model_digest(start)},
+        "start": start and {"name": start.resolve().name, "digest": model_digest(start, ModelCard.read(start))},
         "base_sha256": sha256(base),
         "seed": seed,
         "data": source | {"training": _described(training), "validation": _described(validation)},

@@ -23,7 +23,7 @@ from pipeline.scans.pixels import open_scan
 
 _INCH_M = 0.0254
 _MAX_DEGREES = 15
-_DPI_RANGE = 30, 5000
+DPI_RANGE = 30, 5000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -129,8 +129,8 @@ def _check_on_earth(sheet: Sheet) -> None:
     if sheet.row.scale:
         ground_m2 = abs(Geod(ellps="WGS84").geometry_area_perimeter(footprint)[0])
         dpi = sheet.row.scale * _INCH_M / np.sqrt(ground_m2 / sheet.pixel_count)
-        if not _DPI_RANGE[0] <= dpi <= _DPI_RANGE[1]:
+        if not DPI_RANGE[0] <= dpi <= DPI_RANGE[1]:
             raise BadScan(
-                f"{source}: at 1:{sheet.row.scale:,.0f} it would be a scan of {dpi:.0f} dpi, and {_DPI_RANGE[0]} to "
-                f"{_DPI_RANGE[1]} are possible. Correct its scale or its CRS."
+                f"{source}: at 1:{sheet.row.scale:,.0f} it would be a scan of {dpi:.0f} dpi, and {DPI_RANGE[0]} to "
+                f"{DPI_RANGE[1]} are possible. Correct its scale or its CRS."
             )

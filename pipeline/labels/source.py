@@ -5,6 +5,7 @@ from math import inf
 from pathlib import Path
 
 from model_core.errors import BadLabels
+from pipeline.catalogue.sheet import DPI_RANGE
 from pipeline.labels.dataset import Dataset
 from pipeline.labels.folders import read_folder
 from pipeline.labels.gis import read_gis
@@ -23,8 +24,9 @@ class Source:
 
     def read(self, layer: str | None) -> Dataset:
         dataset, value = Path(self.dataset), None if self.value is None else str(self.value)
-        if self.dpi is not None and not 30 <= self.dpi <= 5000:
-            raise BadLabels(f"--dpi: no scan has {self.dpi:g} dpi. Give 30 to 5,000, or leave it out.")
+        least, most = DPI_RANGE
+        if self.dpi is not None and not least <= self.dpi <= most:
+            raise BadLabels(f"--dpi: no scan has {self.dpi:g} dpi. Give {least} to {most:,}, or leave it out.")
         if self.buffer is not None and not 0 < self.buffer < inf:
             raise BadLabels(f"--buffer: {self.buffer:g} is no distance. Give half the feature's width in metres.")
         if self.labels is None:

@@ -15,7 +15,6 @@ from model_core.errors import BadLabels
 from pipeline.catalogue.rows import parse_year
 
 AREAS = "areas"
-_PARQUET = (".parquet", ".geoparquet")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +61,14 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".geoparquet") or path.is_dir()
+
+
 def layer_names(path: Path) -> list[str]:
     """Those that have geometry: QGIS keeps its styles in a table of the same file."""
     with _reading(path):
-        if path.suffix.lower() in _PARQUET or path.is_dir():
+        if _is_parquet(path):
             return [path.stem]
         return list(gpd.list_layers(path).dropna(subset="geometry_type")["name"])
 
@@ -81,10 +84,9 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
         raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name the right one {wanted[0]}.")
     name = (named or others)[0]
     with _reading(path):
-        is_parquet = path.suffix.lower() in _PARQUET or path.is_dir()
         table = (
             gpd.read_parquet(path).reset_index(drop=True)
-            if is_parquet
+            if _is_parquet(path)
             else gpd.read_file(path, layer=name, fid_as_index=True)
         )
     source = f"{path}, layer {name}" if len(names) > 1 else str(path)

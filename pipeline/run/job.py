@@ -36,7 +36,8 @@ class ModelFolder:
     @classmethod
     def read(cls, path: Path, usual_dpi: float | None) -> "ModelFolder":
         """Tiles of unknown dpi are taken to have been cut from the archive's usual scans."""
-        card, digest = ModelCard.read(path), model_digest(path)
+        card = ModelCard.read(path)
+        digest = model_digest(path, card)
         if usual_dpi and not (card.dpi or card.pixel_m):
             log.info("%s was trained without --dpi, so its tiles are taken to be of %g dpi", path.name, usual_dpi)
             card, digest = replace(card, dpi=usual_dpi * card.zoom), f"{digest}@{usual_dpi:g}"
