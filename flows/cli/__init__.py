@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import demo, editions, evaluate, query, run, status, train, train_starter
+from flows.cli import catalogue, demo, editions, evaluate, query, run, status, train, train_starter
 from flows.errors import WorkFailed
 from model_core.errors import BadInput
 
@@ -26,6 +26,7 @@ for command in (
     train_starter.train_starter,
 ):
     app.command()(command)
+app.add_typer(catalogue.catalogue, name="catalogue")
 
 
 def main() -> None:

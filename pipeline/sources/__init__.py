@@ -1,0 +1,1 @@
+"""Catalogues made from folders and from the services that publish scanned maps."""
