@@ -1,23 +1,26 @@
-"""The catalogue CSV, read as spreadsheets save it."""
+"""The catalogue CSV, a row for each scan."""
 
-import csv
-import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+import shapely
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from pipeline.catalogue.secrets import without_secrets
-from pipeline.errors import BadCatalogue
+from pipeline.errors import BadCatalogue, Problems
+from pipeline.spreadsheet import parse_number, read_table
 
 Value = TypeVar("Value")
+PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
+MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
-_COLUMNS = ("path", "year", "year_from", "sheet", "scale", "crs", *_EDGES)
+_COLUMNS = ("year_from", "sheet", "scale", "crs", "neatline", "neatline_crs", *_EDGES)
 _EARLIEST_YEAR = 1000
 
 
@@ -29,7 +32,8 @@ class Row:
     year_from: int
     scale: float | None = None
     crs: str | None = None
-    neatline: tuple[float, ...] | None = None  # West, south, east, north, in the sheet's CRS.
+    neatline: tuple[float, ...] | str | None = None  # West, south, east, north; or a polygon in WKT.
+    neatline_crs: str | None = None  # None for the sheet's own.
 
     @property
     def source(self) -> str:
@@ -37,71 +41,45 @@ class Row:
         return without_secrets(self.location)
 
 
-def read_rows(catalogue: Path) -> list[Row]:
-    try:
-        text = catalogue.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise BadCatalogue(
-            f"{catalogue}: cannot be read ({error.strerror}). Give the path of a catalogue CSV."
-        ) from error
-    except UnicodeError as error:
-        raise BadCatalogue(f"{catalogue}: not UTF-8 text. Give a catalogue CSV, saved as 'CSV UTF-8'.") from error
-    try:
-        records = _records(text)
-    except (ValueError, csv.Error) as error:
-        raise BadCatalogue(f"{catalogue}: {error}") from error
+def read_rows(catalogue: Path, problems: Problems | None = None) -> list[Row]:
+    """The rows that are sound. The others are added to `problems`; without that list, they are refused."""
     rows: dict[str, Row] = {}
-    for line, cells in records:
+    found = Problems() if problems is None else problems
+    if sum(1 for _ in zip(read_table(catalogue, [{"path", "year"}]), range(MAX_ROWS + 1), strict=False)) > MAX_ROWS:
+        raise BadCatalogue(f"{catalogue}: has more than {MAX_ROWS:,} rows, which is the limit. Split it by region.")
+    for line, cells in read_table(catalogue, [{"path", "year"}], _COLUMNS):
         try:
             row = _row(cells, catalogue.absolute().parent)
             if rows.setdefault(row.location, row) != row:
                 raise ValueError(f"{cells['path']} is listed above with other values. Keep one row for each scan.")
         except ValueError as error:
-            raise BadCatalogue(f"{catalogue}, line {line}: {without_secrets(str(error))}") from None
-    if not rows:
+            found.append(BadCatalogue(f"{catalogue}, line {line}: {without_secrets(str(error))}"))
+    if not rows and not found:
         raise BadCatalogue(f"{catalogue}: lists no sheet. Add a row with a path and a year for each scan.")
+    if (years := len({row.year for row in rows.values()})) > MAX_YEARS:
+        raise BadCatalogue(f"{catalogue}: has {years} different years, and the limit is {MAX_YEARS}. Check them.")
+    if problems is None:
+        found.refuse()
     return list(rows.values())
-
-
-def _records(text: str) -> list[tuple[int, dict[str, str]]]:
-    """The rows below the header, which is the first line that names both required columns."""
-    lines = io.StringIO(text).readlines()
-    for start, line in enumerate(lines[:50]):
-        for separator in ",;\t|":
-            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
-            if not {"path", "year"} <= set(header):
-                continue
-            if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-                raise ValueError(f"has two columns named {twice[0]}. Remove or rename one.")
-            reader, records = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True), []
-            for raw in reader:
-                cells, number = [cell.strip() for cell in raw], start + 1 + reader.line_num
-                if any(cells[len(header) :]):
-                    raise ValueError(
-                        f"line {number} has more cells than the header. Quote cells that hold '{separator}'."
-                    )
-                if any(cells) and raw != names:
-                    records.append((number, dict(zip(header, cells, strict=False))))
-            return records
-    if not text.strip():
-        return []
-    raise ValueError("has no header with the columns path and year. Add one above the sheets.")
 
 
 def _row(cells: dict[str, str], folder: Path) -> Row:
     def optional(column: str, parse: Callable[[str], Value]) -> Value | None:
         return parse(cells[column]) if cells.get(column) else None
 
+    if separator := cells[""]:
+        raise ValueError(f"it has more cells than the header. Quote cells that hold '{separator}'.")
     if not (path := cells.get("path")):
         raise ValueError("the path is missing. Give the scan's path, relative to the catalogue.")
     if (year := optional("year", parse_year)) is None:
         raise ValueError(f"{path} has no year. Give the year of the map's content.")
     if (year_from := optional("year_from", parse_year) or year) > year:
         raise ValueError(f"year_from {year_from} is after year {year}. Give the earlier year as year_from.")
-    edges = [value for edge in _EDGES if (value := optional(edge, _number)) is not None]
+    edges = [value for edge in _EDGES if (value := optional(edge, parse_number)) is not None]
     if edges and (len(edges) < 4 or edges[0] >= edges[2] or edges[1] >= edges[3]):
         raise ValueError(f"the neatline of {path} is not a box. Give all of west < east and south < north, or none.")
+    if edges and cells.get("neatline"):
+        raise ValueError(f"{path} has two neatlines. Give either the four edges or the polygon.")
     return Row(
         location=path if "://" in path else str(folder / path.replace("\\", "/")),
         name=cells.get("sheet") or Path(without_secrets(path).replace("\\", "/")).stem,
@@ -109,7 +87,8 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
         year_from=year_from,
         scale=optional("scale", _scale),
         crs=optional("crs", parse_crs),
-        neatline=tuple(edges) or None,
+        neatline=tuple(edges) or optional("neatline", _polygon),
+        neatline_crs=optional("neatline_crs", lambda text: PIXELS if text.lower() == PIXELS else parse_crs(text)),
     )
 
 
@@ -127,26 +106,23 @@ def parse_year(text: str) -> int:
     return int(years[0])
 
 
-def _number(text: str) -> float:
-    plain = re.sub(r"[\s'’]", "", text).replace("−", "-")
-    marks = re.findall(r"[.,]", plain)
-    # The last mark is the decimal one unless it repeats. A neatline misread by a factor of a
-    # thousand misses its scan, and is refused for that.
-    decimal = marks[-1] if marks and marks.count(marks[-1]) == 1 else None
-    plain = re.sub(r"[.,]", lambda mark: "." if mark[0] == decimal else "", plain)
-    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", plain):
-        raise ValueError(f"{text!r} is not a number. Write it like -122.5.")
-    return float(plain)
+def _polygon(text: str) -> str:
+    shape = shapely.from_wkt(text, on_invalid="ignore")
+    if not isinstance(shape, shapely.Polygon | shapely.MultiPolygon) or not 0 < shape.envelope.area < float("inf"):
+        raise ValueError(f"the neatline {text[:40]!r} is no polygon. Write it like POLYGON ((0 0, 9 0, 9 9, 0 0)).")
+    return str(shape.wkt)
 
 
 def _scale(text: str) -> float:
     plain = re.sub(r"^1\s*[:/]\s*", "", text)
-    scale = _number(re.sub(r"[.,](?=\d{3}(\D|$))", "", plain) if re.match(r"\d{1,3}[.,]\d{3}(\D|$)", plain) else plain)
+    grouped = re.match(r"\d{1,3}[.,]\d{3}(\D|$)", plain)
+    scale = parse_number(re.sub(r"[.,](?=\d{3}(\D|$))", "", plain) if grouped else plain)
     if not 100 <= scale <= 5_000_000:
         raise ValueError(f"{text!r} is not a map's scale. Write it like 25000 or 1:25,000.")
     return scale
 
 
+@cache
 def parse_crs(text: str) -> str:
     try:
         return CRS.from_user_input(text).to_string()
