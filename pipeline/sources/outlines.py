@@ -1,0 +1,9 @@
+"""Outlines from outside, made fit to be neatlines."""
+
+import shapely
+
+
+def largest_part(shape: shapely.Geometry) -> shapely.Polygon:
+    """An outline drawn by hand often crosses itself at a corner."""
+    parts = shapely.get_parts(shapely.make_valid(shape, method="structure", keep_collapsed=False))
+    return max(parts, key=lambda part: part.area, default=shapely.Polygon())
