@@ -83,12 +83,14 @@ def list_tiles(layers: list[TileLayer], downloads: Downloads, scale: float | Non
         )
     layers = sorted((layer for layer in layers if layer.tiles), key=lambda layer: layer.years.last)
     blocks = dict.fromkeys((layer.matrix, block) for layer in layers for block in layer.tiles.cells(_SCAN_TILES))
-    listing, fruitful, refusals = Listing(), set(), 0
+    listing, refusals = Listing(), 0
+    fruitful: set[int] = set()
     with progress(count, "tiles") as bar:
         for matrix, block in blocks:
             histories: dict[tuple[int, int], _History] = {}
             for layer in (layer for layer in layers if layer.matrix == matrix):
-                pieces, errors = {}, []
+                pieces: dict[tuple[int, int], _Piece] = {}
+                errors = []
                 for place in _places(layer.tiles & block):
                     history = histories.setdefault(place, _History())
                     try:

@@ -193,7 +193,7 @@ def _entries(record: _Record, url: str, downloads: Downloads | None, box: LonLat
         scale=float(record.scale),
         neatline=record.edges,
         neatline_crs=(datum or _NAD27) if record.edges else None,
-        source=shown(url),
+        source=shown(url) if downloads else "",
         credit="U.S. Geological Survey",
     )
 
