@@ -1,0 +1,191 @@
+"""Find the neatline on a scan. Each side is looked at as if it were the top.
+
+A collar is clear in one of two ways: four straight edges close a frame, or the map's ink stops
+along a straight line at a bare moat. Anything less, and the scan is kept whole.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import find_objects, label, maximum_filter1d
+from scipy.signal import find_peaks
+
+_DEEPEST = 0.42  # A collar's share of the scan, on any one side.
+_LEAST_MAP = 0.3  # The map's share of the scan's area.
+_STRETCH_PX = 24  # A line is followed in stretches of this length.
+_MOST_SLOPE = np.tan(np.radians(2.2))
+_SKEW = np.tan(np.radians(0.3))
+_LINES_A_SIDE = 14
+_EDGE, _INK = 6, 30  # Steps in grey that make a faint line, and that grain never makes.
+_MOAT_PX = 6
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """It lies `depth + slope * (x - width / 2)` below the top. `drawn` has a value for each column."""
+
+    depth: float
+    slope: float
+    drawn: NDArray[np.bool_]
+
+    def at(self, x: Any) -> Any:
+        return self.depth + self.slope * (x - len(self.drawn) / 2)
+
+    def cuts(self, other: "_Line") -> bool:
+        """As a slanting line does that only borrows a stretch of the other."""
+        gaps = np.array([self.at(x) - other.at(x) for x in (0, len(self.drawn))])
+        return bool(np.ptp(gaps) > 2 and (gaps.prod() < 0 or np.abs(gaps).min() < np.ptp(gaps)))
+
+    def runs_on(self, depth: float) -> tuple[bool, bool]:
+        """Whether it goes on past a line that crosses it this far from its start, and from its end."""
+        near, *far = (max(int(depth - share * len(self.drawn)), 0) for share in (0.015, 0.05, 0.15))
+        runs = self.drawn, self.drawn[::-1]
+        start, end = (any(near - to > 4 and run[to:near].mean() > 0.7 for to in far) for run in runs)
+        return start, end
+
+
+def find_neatline(image: NDArray[np.uint8]) -> NDArray[np.float64] | None:
+    """The x and y of the corners of the map in an RGB image, if it has a clear collar."""
+    grey = np.minimum(np.minimum(image[..., 0], image[..., 1]), image[..., 2])
+    if min(grey.shape) < 8 * _STRETCH_PX:
+        return None
+    for upright, back in _uprights(grey):
+        ink = cv2.morphologyEx(cv2.GaussianBlur(upright, (3, 3), 0.7), cv2.MORPH_GRADIENT, np.ones((3, 3))) > _INK
+        if lines := _frame(upright, ink) or _moats(ink):
+            if max(line.depth for line in lines) < 2 * _MOAT_PX:
+                return None  # A rim with no room for a legend.
+            return np.asarray(cv2.transform(_corners(lines, upright.shape)[None], back)[0])
+    return None
+
+
+def _uprights(grey: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """The scan as it is, and then turned so that its longest lines are level; each with the way back."""
+    yield grey, np.eye(2, 3)
+    small = cv2.resize(grey, None, fx=(zoom := min(900 / max(grey.shape), 1)), fy=zoom, interpolation=cv2.INTER_AREA)
+    if (segments := cv2.createLineSegmentDetector().detect(small)[0]) is None:
+        return
+    dx, dy = np.diff(segments.reshape(-1, 2, 2), axis=1)[:, 0].T
+    mean = ((dx + 1j * dy) ** 4).sum()  # A quarter turn makes no difference, and length counts for much.
+    if abs(degrees := np.degrees(np.angle(mean)) / 4) > 1:
+        turn = cv2.getRotationMatrix2D((grey.shape[1] / 2, grey.shape[0] / 2), degrees, 1)
+        turned = cv2.warpAffine(grey, turn, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+        yield turned, cv2.invertAffineTransform(turn)
+
+
+def _corners(lines: list[_Line], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Side n is the top of the image after n quarter turns to the left."""
+    corners = []
+    for side, line in enumerate(lines):
+        before, x = lines[side - 1], 0.0
+        for _ in range(4):
+            x = before.at(len(before.drawn) - (y := line.at(x)))
+        corners.append([(x, y), (shape[1] - y, x), (shape[1] - x, shape[0] - y), (y, shape[0] - x)][side])
+    return np.array(corners)
+
+
+def _frame(grey: NDArray[Any], ink: NDArray[np.bool_]) -> list[_Line] | None:
+    """The innermost four lines that end where they meet. Those of a grid run on, and have map on both sides."""
+    height, width = grey.shape
+    usual = ink[height // 4 : -height // 4, width // 4 : -width // 4].mean()
+    sides = [
+        [line for line in _lines(np.rot90(grey, side)) if _may_be_neatline(line, np.rot90(ink, side), usual)]
+        for side in range(4)
+    ]
+    sides = [lines[:_LINES_A_SIDE] for lines in sides]
+    runs_on = {
+        (line, other): line.runs_on(other.depth)[end]
+        for side, end in product(range(4), (0, 1))
+        for line, other in product(sides[side], sides[(side + 2 * end - 1) % 4])
+    }
+    for lines in sorted(product(*sides), key=lambda lines: -sum(line.depth for line in lines)):
+        around = [(line, lines[side - 1], lines[side - 3]) for side, line in enumerate(lines)]
+        # One of two may run on, where the map spills into the collar.
+        crossed = (runs_on[start, line] and runs_on[end, line] for line, start, end in around)
+        drawn = (line.drawn[int(start.depth) : -int(end.depth) - 1].mean() > 0.85 for line, start, end in around)
+        share = (1 - (lines[0].depth + lines[2].depth) / height) * (1 - (lines[1].depth + lines[3].depth) / width)
+        if share > _LEAST_MAP and _is_even(lines) and not any(crossed) and all(drawn):
+            return list(lines)
+    return None
+
+
+def _is_even(lines: tuple[_Line, ...]) -> bool:
+    """A rectangle, or a trapezium as converging meridians make."""
+    top, right, bottom, left = (line.slope for line in lines)
+    return max(abs(top + bottom - left - right) / 2, min(abs(top - bottom), abs(left - right))) < _SKEW
+
+
+def _lines(grey: NDArray[Any]) -> list[_Line]:
+    """Long straight edges near the top, from the outside in. A stroke has two."""
+    band = cv2.blur(np.ascontiguousarray(grey[: int(len(grey) * _DEEPEST)]), (5, 1)).astype(np.int16)
+    steps, width = band[2:] - band[:-2], band.shape[1]
+    count, slopes = width // _STRETCH_PX, np.linspace(-1, 1, 2 * int(_MOST_SLOPE * width / 1.5) + 1) * _MOST_SLOPE
+    x = (np.arange(count) + 0.5) * width / count - width / 2
+    drops = np.rint(np.outer(slopes, x)).astype(int)
+    pad, found = int(drops.max()) + 1, []
+    for sign in (1, -1):
+        edges = cv2.dilate((sign * steps > _EDGE).view(np.uint8), np.ones((3, 1))) * np.uint8(255)
+        shares = cv2.resize(edges, (count, len(edges)), interpolation=cv2.INTER_AREA).T / np.float32(255)
+        shares = np.pad(((shares - 0.6) / 0.3).clip(0, 1), ((0, 0), (pad, pad)))
+        windows = np.lib.stride_tricks.sliding_window_view(shares, len(edges), axis=1)
+        totals = np.array([windows[np.arange(count), pad + drop].mean(axis=0) for drop in drops])
+        for row in find_peaks(np.r_[0, totals.max(axis=0)], height=0.3, distance=4)[0] - 1:
+            best = np.flatnonzero(totals[:, row] >= totals[:, row].max() - 1e-6)
+            drawn = maximum_filter1d(shares, 3)[np.arange(count), pad + row + drops[best[len(best) // 2]]] > 0.5
+            rough = _Line(row, slopes[best[len(best) // 2]], drawn[np.arange(width) * count // width])
+            found.append((totals[:, row].max(), _sharpened(rough, sign * steps)))
+    kept: list[_Line] = []
+    for _, line in sorted(found, key=lambda pair: -pair[0]):
+        if not any(line.cuts(other) for other in kept):
+            kept.append(line)
+    # Either edge of a stroke can be lost against what lies beside it.
+    return [
+        replace(line, drawn=np.any([other.drawn for other in kept if abs(other.depth - line.depth) < 4], axis=0))
+        for line in sorted(kept, key=lambda line: line.depth)
+    ]
+
+
+def _sharpened(line: _Line, steps: NDArray[Any]) -> _Line:
+    """Through the steepest step of each column. Row r of `steps` is centred 1.5 px further down."""
+    x = np.flatnonzero(line.drawn)
+    rows = (np.rint(line.at(x)).astype(int) + np.arange(-3, 4)[:, None]).clip(0, len(steps) - 1)
+    weights = steps[rows, x].clip(0).astype(float) ** 2 + 1e-9
+    y = (rows * weights).sum(axis=0) / weights.sum(axis=0)
+    slope, depth = np.polyfit(x - len(line.drawn) / 2, y + 1.5, 1)
+    return _Line(max(depth, 0), slope, line.drawn)
+
+
+def _may_be_neatline(line: _Line, ink: NDArray[np.bool_], usual: float) -> bool:
+    """Whether it is long, and ink does not cross it as it crosses the map. A collar has ink, but also bare rows."""
+    x, reach = np.flatnonzero(line.drawn), max(len(ink) // 100, 14)
+    rows = np.rint(line.at(x)).astype(int) + np.arange(-reach, reach + 1)[:, None]
+    shares = (ink[rows.clip(0, len(ink) - 1), x] & (rows >= 0)).mean(axis=1)
+    return bool(line.drawn.mean() > 0.35 and np.sort(shares[:reach])[2] <= 0.4 * max(usual, shares[reach + 4 :].mean()))
+
+
+def _moats(ink: NDArray[np.bool_]) -> list[_Line] | None:
+    """Sides are tried twice, since a legend on one can hide the moat of the next."""
+    depths = [0, 0, 0, 0]
+    for side in (*range(4), *range(4)):
+        view = np.rot90(ink, side)
+        between = view[:, depths[side - 1] : view.shape[1] - depths[side - 3]]
+        depths[side] = _moat(between, expected=np.count_nonzero(depths) >= 2) or depths[side]
+    lines = [_Line(depth, 0, np.ones(ink.shape[1 - side % 2], bool)) for side, depth in enumerate(depths)]
+    return lines if any(depths) else None
+
+
+def _moat(ink: NDArray[np.bool_], expected: bool) -> int:
+    """The row at which a map begins that has no bare row across it, if a line or many strokes end there."""
+    bare = ink.mean(axis=1) < 0.003
+    moats = [run for (run,) in find_objects(label(bare)[0]) if run.stop - run.start >= _MOAT_PX]
+    outer = [run.stop for run in moats if run.start < len(ink) * (1 - _DEEPEST)]
+    if not outer or outer[-1] > len(ink) * _DEEPEST:
+        return 0
+    first, deeper = ink[outer[-1] : outer[-1] + 3].any(axis=0), ink[outer[-1] + 3 : outer[-1] + 40]
+    strokes = np.count_nonzero(np.diff(first.view(np.int8)) > 0)
+    is_abrupt = first.mean() > 0.9 or (strokes >= 7 and first.mean() > 0.6 * deeper.mean())
+    return outer[-1] + 1 if is_abrupt or expected else 0

@@ -1,0 +1,124 @@
+"""Where a scan's pixels lie on the ground, from its header and the files beside it."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.control import GroundControlPoint
+from rasterio.transform import GCPTransformer, from_gcps
+from shapely.geometry.base import BaseGeometry
+
+from pipeline.catalogue.rows import parse_crs
+from pipeline.catalogue.secrets import without_secrets
+from pipeline.errors import BadCatalogue, BadScan
+from pipeline.scans.pixels import open_scan
+from pipeline.spreadsheet import parse_number, read_table
+
+Point = tuple[float, float, float, float]  # Column, row, east, north.
+MAX_PIXELS, MAX_SIDE_PX = 10**11, 10**6
+_STRAIGHT_PX = 0.3
+_POINT_COLUMNS = ("sourcex", "sourcey", "mapx", "mapy"), ("pixelx", "pixely", "mapx", "mapy")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Placement:
+    crs: str
+    size_xy: tuple[int, int]
+    transform: Affine
+    points: tuple[Point, ...] = ()  # Control points that bend away from `transform`, which is then only their mean.
+    neatline: str | None = None  # WKT in `crs`, as OziExplorer and GeoPDF files carry it.
+
+    def to_ground(self, pixels_xy: NDArray[Any]) -> NDArray[np.float64]:
+        if not self.points:
+            return np.stack(self.transform @ tuple(pixels_xy.T), axis=-1)
+        with GCPTransformer(_gcps(self.points)) as bent:
+            return np.stack(bent.xy(pixels_xy[:, 1], pixels_xy[:, 0], offset="ul"), axis=-1)
+
+    def to_pixels(self, ground_xy: NDArray[Any]) -> NDArray[np.float64]:
+        if not self.points:
+            return np.stack(~self.transform @ tuple(ground_xy.T), axis=-1)
+        with GCPTransformer(_gcps(self.points)) as bent:
+            return np.stack(bent.rowcol(*ground_xy.T, op=float)[::-1], axis=-1)
+
+    def on_ground(self, pixels: BaseGeometry) -> BaseGeometry:
+        dense = shapely.segmentize(pixels, pixels.length / 64) if self.points else pixels
+        return shapely.transform(dense, self.to_ground)
+
+    @cached_property
+    def extent(self) -> BaseGeometry:
+        return self.on_ground(shapely.box(0, 0, *self.size_xy))
+
+
+def read_placement(location: str, crs: str | None) -> Placement:
+    """`crs` overrides the file's own."""
+    name, points = without_secrets(location), ()
+    with open_scan(location) as scan:
+        size, transform, own_crs, neatline = scan.shape[::-1], scan.transform, scan.crs, scan.tags().get("NEATLINE")
+        if transform.is_identity and scan.gcps[0]:
+            points, own_crs = tuple((p.col, p.row, p.x, p.y) for p in scan.gcps[0]), scan.gcps[1]
+    if max(size) > MAX_SIDE_PX or size[0] * size[1] > MAX_PIXELS:
+        raise BadScan(
+            f"{name}: it is {size[0]:,} × {size[1]:,} pixels, and the limits are {MAX_SIDE_PX:,} a side and "
+            f"{MAX_PIXELS:.0e} in all. Cut it into sheets."
+        )
+    found_crs = own_crs and own_crs.to_wkt()
+    if transform.is_identity and not points:
+        if (ozi := _beside(location, ".map")) and not location.lower().endswith(".map"):
+            with open_scan(str(ozi)) as scan:
+                if scan.shape[::-1] == size:
+                    return read_placement(str(ozi), crs)
+        if listed := _beside(location, ".points"):
+            points, found_crs = _read_points(listed)
+    if points:
+        transform, points = _fitted(points, name)
+    if transform.is_identity or transform.is_degenerate:
+        raise BadScan(
+            f"{name}: the scan is not georeferenced. Georeference it, or put its world file, .points or .map beside it."
+        )
+    if not (crs := crs or found_crs):
+        raise BadScan(f"{name}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
+    return Placement(crs=crs, size_xy=size, transform=transform, points=points, neatline=neatline)
+
+
+def _beside(location: str, suffix: str) -> Path | None:
+    stems = location, os.path.splitext(location)[0]
+    paths = (Path(stem + ending) for stem in stems for ending in (suffix, suffix.upper()))
+    return None if "://" in location else next((path for path in paths if path.is_file()), None)
+
+
+def _read_points(path: Path) -> tuple[tuple[Point, ...], str | None]:
+    """From the QGIS georeferencer, which counts rows downwards from 0 as negative numbers."""
+    try:
+        points = []
+        for _, cells in read_table(path, [set(columns) for columns in _POINT_COLUMNS]):
+            if cells.get("enable") != "0":
+                columns = _POINT_COLUMNS["sourcex" not in cells]
+                column, row, east, north = (parse_number(cells.get(name, "")) for name in columns)
+                points.append((column, -row, east, north))
+        named = next((line[5:] for line in path.read_text("utf-8-sig").splitlines() if line.startswith("#CRS:")), "")
+        return tuple(points), parse_crs(named) if named.strip() else None
+    except (BadCatalogue, ValueError) as error:
+        raise BadScan(f"{path}: not control points as QGIS saves them ({error}). Save them again.") from error
+
+
+def _fitted(points: tuple[Point, ...], name: str) -> tuple[Affine, tuple[Point, ...]]:
+    """An affine transform, and the points too if they call for GDAL's second-order polynomial and can fix one."""
+    table = np.array(points)
+    spreads = [(xy - xy.mean(axis=0)) / (np.ptp(xy, axis=0) + 1e-12) for xy in (table[:, :2], table[:, 2:])]
+    if any(np.linalg.matrix_rank(spread, 1e-3) < 2 for spread in spreads):
+        raise BadScan(f"{name}: its control points are fewer than three, or lie on one line. Add more.")
+    transform = from_gcps(_gcps(points))
+    off_px = np.abs(np.array(~transform @ tuple(table[:, 2:].T)).T - table[:, :2]).max()
+    x, y = spreads[0].T
+    can_bend = np.linalg.matrix_rank(np.c_[x**0, x, y, x * x, x * y, y * y], 0.02) == 6
+    return transform, points if can_bend and off_px > _STRAIGHT_PX else ()
+
+
+def _gcps(points: tuple[Point, ...]) -> list[GroundControlPoint]:
+    return [GroundControlPoint(row, column, east, north) for column, row, east, north in points]
