@@ -1,6 +1,7 @@
 """The Prefect flow. Its tasks are the stages; the run's own records decide what they redo."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from prefect import flow, task
@@ -11,7 +12,8 @@ from flows.pool import Pool
 from flows.progress import progress_bar, say
 from pipeline.report.page import write_report
 from pipeline.run.folder import STAGES, record_failure
-from pipeline.run.plan import Plan, Unit
+from pipeline.run.plan import Plan
+from pipeline.run.units import Unit
 from pipeline.segment.chunk import model_device
 from pipeline.stitch.stage import stitch
 
@@ -23,17 +25,26 @@ class Stages:
         self.plan, self.readers, self.models = plan, readers, models
 
     def align(self) -> None:
-        _on_actors("align", self.readers, self.plan.align_waves)
+        """A sheet that fails is left out, and the rest goes on."""
+        placing = self.plan.placing
+        if not placing.is_done:
+            done = len(placing.sheets) - sum(map(len, placing.waves))
+            errors = _on_actors("align", self.readers, placing.waves, done)
+            self.plan = Plan(placing)
+            if not self.plan.used_sheets:
+                self.plan.announce()
+                raise WorkFailed(f"no sheet could be read; first {errors[0]}")
+            self.plan.prepare()
 
     def ingest(self) -> None:
-        _on_actors("ingest", self.readers, [self.plan.ingest_units])
+        _all_on_actors("ingest", self.readers, self.plan.ingest_units)
 
     def segment(self) -> None:
         if not all(unit.record.exists() for unit in self.plan.segment_units):
             # Asked, not assumed: Ray can see a GPU that this build of torch cannot use.
             device = self.models.ask(model_device, self.plan.job.buildings.path)
             say(f"Model workers: {len(self.models.actors)}" + (f", on {device}" if device else ""))
-        _on_actors("segment", self.models, [self.plan.segment_units])
+        _all_on_actors("segment", self.models, self.plan.segment_units)
 
     def stitch(self) -> None:
         self._here(stitch, self.plan.tables_record, "Stitching and dating")
@@ -51,21 +62,24 @@ class Stages:
                 raise WorkFailed(f"{record.parent.name} failed: {type(error).__name__}: {error}") from error
 
 
-def _on_actors(stage: str, pool: Pool, waves: Sequence[Sequence[Unit]]) -> None:
-    """Do what is missing. A failure spares the rest of its wave, and stops what would build on it."""
-    left = [[unit for unit in wave if not unit.record.exists()] for wave in waves]
-    total = sum(map(len, waves))
-    with progress_bar(stage, total - sum(map(len, left)), total) as bar:
-        for wave in left:
-            errors = []
-            for unit, error in pool.run(wave):
-                if error:
-                    record_failure(unit.record, unit.label, error)
-                    errors.append(f"{unit.label}: {error}")
-                else:
-                    bar.update()
-            if errors:
-                raise WorkFailed(f"{stage} failed for {len(errors)} of {total}; first {errors[0]}")
+def _on_actors(stage: str, pool: Pool, waves: Sequence[Sequence[Unit]], done: int) -> list[str]:
+    """Returns the errors. A failure spares the other units."""
+    errors = []
+    with progress_bar(stage, done, done + sum(map(len, waves))) as bar:
+        for unit, error in chain.from_iterable(map(pool.run, waves)):
+            if error:
+                record_failure(unit.record, unit.label, error)
+                errors.append(f"{unit.label}: {error}")
+            else:
+                bar.update()
+    return errors
+
+
+def _all_on_actors(stage: str, pool: Pool, units: Sequence[Unit]) -> None:
+    """Do what is missing. A failure stops what would build on it."""
+    left = [unit for unit in units if not unit.record.exists()]
+    if errors := _on_actors(stage, pool, [left], len(units) - len(left)):
+        raise WorkFailed(f"{stage} failed for {len(errors)} of {len(units)}; first {errors[0]}")
 
 
 @flow(name="date-archive", validate_parameters=False, persist_result=False)

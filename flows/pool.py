@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from model_core.errors import BadInput
-from pipeline.run.plan import Unit
+from pipeline.run.units import Unit
 
 WORKER_BYTES = 3 * 10**9
 _RETRIES = 2  # After an actor's death. An exception would only come again.

@@ -14,6 +14,10 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
+def some(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def show_log() -> None:
     """What our own packages log, and not what libraries do."""
     for package in ("model_core", "pipeline"):

@@ -15,6 +15,7 @@ from model_core.scale import Scale
 STARTER = Path(__file__).parent / "starter"
 CARD_FILE, DETECTOR_FILE, TRACKER_FILE = "model.json", "detector.safetensors", "tracker.safetensors"
 LAYER_FILE, SEEDS_FILE = "layer.safetensors", "seeds.safetensors"
+VEILS_FILE = "veils.safetensors"  # The starter's serves every building model.
 PICTURE_FILE = "validation.png"
 MODEL_FILES = DETECTOR_FILE, TRACKER_FILE, LAYER_FILE, SEEDS_FILE, PICTURE_FILE
 FORMAT = 2

@@ -13,8 +13,8 @@ from model_core.frame import Frame
 from model_core.layers.model import LayerModel
 from model_core.loading import Model
 from model_core.metrics import Labels, LineTally, Tally, line_tally, matches, pixel_tally, tally
-from model_core.model import BuildingModel
 from model_core.pictures import FALSE, MISSED, RIGHT, UNLABELLED, Gallery
+from model_core.tracks import Track
 
 HEADINGS = {"f1": "F1", "iou": "pixel IoU", "centre_line_f1": "centre-line F1", "megapixels_per_second": "Mpx/s"}
 _WIDEST_LINE_PX = 24
@@ -27,13 +27,13 @@ def predict(model: Model, example: Example) -> Labels:
     height, width = example.labels.shape[1:]
     if isinstance(model, LayerModel):
         return np.stack([model.logits(frame, (0, 0, width, height)) > 0 for frame in frames]).view(np.uint8)
-    return _buildings(model, frames, height, width)
+    return painted(*model.find(frames, (0, 0, width, height)), *example.labels.shape)
 
 
-def _buildings(model: BuildingModel, frames: list[Frame], height: int, width: int) -> Labels:
-    labels = np.zeros((len(frames), height, width), np.int32)
-    tracks, zoom = model.find(frames, (0, 0, width, height))
-    for identity, track in enumerate(sorted(tracks, key=lambda track: track.confidence), 1):
+def painted(tracks: list[Track], zoom: float, editions: int, height: int, width: int) -> Labels:
+    """Track n gets the id n + 1. Where two overlap, the surer one shows."""
+    labels = np.zeros((editions, height, width), np.int32)
+    for identity, track in sorted(enumerate(tracks, 1), key=lambda pair: pair[1].confidence):
         for edition, footprint in track.footprints.items():
             box = np.array(footprint.box) / zoom + [-1, -1, 2, 2]
             x0, y0, x1, y1 = box.clip(0, [width, height] * 2).astype(int).tolist()

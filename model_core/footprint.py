@@ -41,6 +41,12 @@ class Footprint:
     def mask(self) -> NDArray[np.bool_]:
         return self.logits > 0
 
+    @property
+    def pixels(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Rows and columns."""
+        rows, columns = np.nonzero(self.mask)
+        return rows + self.y, columns + self.x
+
     @cached_property
     def area(self) -> int:
         return int(np.count_nonzero(self.mask))
@@ -48,6 +54,11 @@ class Footprint:
     @cached_property
     def box(self) -> tuple[int, int, int, int]:
         return self.x + 1, self.y + 1, self.x + self.logits.shape[1] - 1, self.y + self.logits.shape[0] - 1
+
+    @cached_property
+    def centre(self) -> complex:
+        rows, columns = self.pixels
+        return complex(columns.mean(), rows.mean())
 
     def within(self, x0: int, y0: int, x1: int, y1: int) -> NDArray[np.bool_]:
         return self.mask[max(y0 - self.y, 0) : max(y1 - self.y, 0), max(x0 - self.x, 0) : max(x1 - self.x, 0)]

@@ -1,15 +1,25 @@
 """One edition's pixels, read at any enlargement on a grid that no chunk boundary affects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil, floor
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from model_core.footprint import Box
+from model_core.paper import Colour, ground_colours, paper_colour
+
 PAPER = 255
+
+
+class Print(NamedTuple):
+    """What a sheet is like."""
+
+    paper: Colour
+    scan_px: float = 1.0  # The size of the scanner's pixel, in the frame's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +35,32 @@ class Frame:
     symbol_zoom: float = 1.0
     covered: NDArray[np.bool_] | None = None
     parts: tuple["Frame", ...] = ()  # Where sheets of several scales meet: a frame for the ground of each.
-
-    def covers(self, x: float, y: float) -> bool:
-        row, column = floor(y) - self.origin_xy[1], floor(x) - self.origin_xy[0]
-        inside = 0 <= row < self.pixels.shape[0] and 0 <= column < self.pixels.shape[1]
-        return inside and (self.covered is None or bool(self.covered[row, column]))
+    sheets: NDArray[np.uint32] | None = None  # The key into `prints` of each pixel, if the sheets are known.
+    prints: dict[int, Print] = field(default_factory=dict)
 
     def coverage(self, bounds: tuple[int, int, int, int]) -> NDArray[np.bool_]:
         """Which of the pixels within x0, y0, x1, y1 the edition maps."""
-        x0, y0, x1, y1 = np.subtract(bounds, self.origin_xy * 2).tolist()
         covered = np.broadcast_to(True if self.covered is None else self.covered, self.pixels.shape[:2])
-        return _cut(covered, y0, x0, (y1 - y0, x1 - x0), beyond=False)
+        return self._within(covered, bounds)
+
+    def share_of(self, box: Box) -> float:
+        """How much of a box the edition maps."""
+        return float(self.coverage(_whole(box)).mean())
+
+    def part_at(self, box: Box) -> "Frame":
+        return max(self.parts, key=lambda part: part.share_of(box), default=self)
+
+    def print_at(self, box: Box) -> Print:
+        number = 0 if self.sheets is None else int(self._within(self.sheets, _whole(box)).max())
+        return self.prints.get(number) or self._own_print
+
+    @cached_property
+    def _own_print(self) -> Print:
+        return Print(paper_colour(ground_colours(self.pixels)) or tuple(np.median(self.pixels, axis=(0, 1)).clip(60)))
+
+    def _within(self, array: NDArray[Any], bounds: tuple[int, int, int, int]) -> NDArray[Any]:
+        x0, y0, x1, y1 = np.subtract(bounds, self.origin_xy * 2).tolist()
+        return _cut(array, y0, x0, (y1 - y0, x1 - x0), beyond=0)
 
     @cached_property
     def antialiased(self) -> NDArray[np.uint8]:
@@ -58,6 +83,10 @@ class Frame:
         matrix = np.array([[1 / zoom, 0, (x + 0.5) / zoom - 0.5 - left], [0, 1 / zoom, (y + 0.5) / zoom - 0.5 - top]])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return np.asarray(cv2.warpAffine(patch, matrix, (size, size), flags=flags), np.uint8)
+
+
+def _whole(box: Box) -> tuple[int, int, int, int]:
+    return floor(box[0]), floor(box[1]), floor(box[2]) + 1, floor(box[3]) + 1
 
 
 def _cut(array: NDArray[Any], row: int, column: int, shape: tuple[int, int], beyond: int) -> NDArray[Any]:

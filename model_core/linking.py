@@ -67,8 +67,8 @@ class Linker:
         alike: dict[tuple[int, tuple[int, ...]], list[_Prompt]] = defaultdict(list)
         # Neighbours go into the same batch, where they share cells.
         for prompt in sorted(prompts, key=lambda p: (p.window.row // 8, p.window.column)):
-            x, y = (prompt.box[:2] + prompt.box[2:]) / 2 / self.zoom
-            order = (seed, *(edition for edition in others if self.frames[edition].covers(x, y)))
+            box = tuple(prompt.box / self.zoom)
+            order = (seed, *(edition for edition in others if self.frames[edition].share_of(box)))
             alike[prompt.window.cells, order].append(prompt)
         for (cells, order), group in alike.items():
             size = max(_CELLS_A_BATCH[device_of(self.network).type] // cells**2, 1)

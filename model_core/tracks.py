@@ -4,8 +4,7 @@ Editions are numbered oldest first. Lengths are model pixels.
 """
 
 from dataclasses import dataclass, field
-from math import inf, log
-from statistics import fmean
+from math import inf
 
 from scipy.special import expit, logit
 
@@ -16,10 +15,6 @@ SAME_GROUND = 0.5  # Share of the smaller of two footprints in one edition.
 _SAME_SHAPE_IOU = 0.6  # Between footprints in different editions.
 JOINT_AREA_PX = 12  # Between two parts of a long building.
 _UNDETECTED_SCORE = 0.1
-# A logistic fit to whether tracks were true, on synthetic development series. The terms are 1, the
-# best and the mean detector score, the mean presence logit, and the log of the number of sightings.
-_CONFIDENCE_WEIGHTS = (-7.9, 6.0, 4.0, 0.3, 1.9)
-_MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
 
 
 @dataclass(eq=False)
@@ -50,13 +45,8 @@ class Track:
     detected: dict[int, float] = field(default_factory=dict)  # The detector's score of each footprint.
     presence: dict[int, float] = field(default_factory=dict)  # The tracker's logit for it.
     partial: bool = False  # It ran over the edge of its window, so other tracks may be parts of it.
-
-    @property
-    def confidence(self) -> float:
-        detected = [self.detected[edition] for edition in self.footprints]
-        presence = min(fmean(self.presence[edition] for edition in self.footprints), _MOST_PRESENCE)
-        terms = 1, max(detected), fmean(detected), presence, log(min(len(detected), _MOST_SIGHTINGS))
-        return float(expit(sum(weight * term for weight, term in zip(_CONFIDENCE_WEIGHTS, terms, strict=True))))
+    unknown: dict[int, str] = field(default_factory=dict)  # Why an edition that does not show it proves nothing.
+    confidence: float = 0
 
     def split_off(self, editions: list[int]) -> "Track":
         """Give up these editions to a new track. Each of the two is then absent from the other's."""

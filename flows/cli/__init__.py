@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import catalogue, demo, editions, evaluate, query, run, status, train, train_starter
+from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, status, train, train_starter
 from flows.errors import WorkFailed
 from model_core.errors import BadInput
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    plan.plan,
     run.run,
     status.status,
     query.query,

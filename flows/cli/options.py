@@ -6,6 +6,18 @@ from typing import Annotated
 import typer
 
 RunArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A run's folder.")]
+CatalogueArgument = Annotated[Path, typer.Argument(help="A CSV with the columns path and year.")]
+ModelsOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A model folder; repeat it for layers. Default for buildings: the starter."),
+]
+WorkersOption = Annotated[int | None, typer.Option(metavar="N", help="Default: one for each GPU, or else each core.")]
+ChunkOption = Annotated[
+    int | None, typer.Option(metavar="PX", help="Side of a unit of work. Default: 1024, less for coarse scans.")
+]
+CrsOption = Annotated[str | None, typer.Option(help="The grid's CRS. Default: the sheets' own, or UTM.")]
+ResolutionOption = Annotated[float | None, typer.Option(metavar="METRES", help="Default: the finest sheet's.")]
+ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file with any of these settings.")]
 BoxOption = Annotated[
     tuple[float, float, float, float] | None,
     typer.Option(metavar="W S E N", help="Only what touches this box, in WGS 84 degrees."),

@@ -32,7 +32,7 @@ def joined(*maps: Tensor) -> Tensor:
 
 
 class InkNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, outputs: int = 1) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             [
@@ -44,10 +44,10 @@ class InkNetwork(nn.Module):
         )
         self.up8 = nn.Sequential(convolution(80 + 96, FEATURE_WIDTH, 1), Residual(FEATURE_WIDTH))
         self.up4 = nn.Sequential(convolution(48 + FEATURE_WIDTH, 48, 1), convolution(48, 32))
-        self.up2 = nn.Sequential(convolution(32 + 32, 16, 1), nn.Conv2d(16, 4, 3, padding=1))
+        self.up2 = nn.Sequential(convolution(32 + 32, 16, 1), nn.Conv2d(16, 4 * outputs, 3, padding=1))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """From RGB bytes `(n, h, w, 3)`: a logit for each pixel, and features at stride 8."""
+        """From RGB bytes `(n, h, w, 3)`: a logit for each output and pixel, and features at stride 8."""
         levels = [joined(pixel_unshuffle(4 * (1 - images.permute(0, 3, 1, 2) / PAPER) - 1, 2))]
         for stage in self.down:
             levels.append(stage(levels[-1]))

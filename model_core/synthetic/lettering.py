@@ -38,7 +38,7 @@ def _words(rng: Generator, style: Style) -> str:
     return name.upper() if rng.random() < (0.5 if style.family == "lithographed" else 0.12) else name.capitalize()
 
 
-def _typeset(rng: Generator, style: Style) -> NDArray[Any]:
+def typeset(rng: Generator, style: Style) -> NDArray[Any]:
     text = _words(rng, style)
     sans = rng.random() < (0.05 if style.family == "engraved" else 0.5)
     size = rng.uniform(26, 56) if rng.random() < 0.85 else rng.uniform(56, 95)
@@ -65,11 +65,17 @@ def _typeset(rng: Generator, style: Style) -> NDArray[Any]:
     return cv2.warpAffine(patch, np.c_[matrix, -corners.min(axis=0)], extent.tolist())
 
 
-def draw_lettering(rng: Generator, plates: dict[str, Plate], town: Town, style: Style, built: NDArray[Any]) -> None:
-    """Set names beside the buildings in `built`, a plate's pixels, touching them at most."""
+def word_area(ink: NDArray[Any]) -> NDArray[np.uint8]:
+    """1 on the letters, between them and just around them."""
+    closed = cv2.morphologyEx((ink > 100).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((21, 21)))
+    return np.asarray(cv2.dilate(closed, np.ones((5, 5))), np.uint8)
+
+
+def draw_lettering(rng: Generator, plates: dict[str, Plate], town: Town, style: Style, built: NDArray[Any]) -> Plate:
+    """Set names beside the buildings in `built`, a plate's pixels, touching them at most. Returns the names alone."""
     lettered = Plate(town.width, town.height)
     for _ in range(town.count(rng, 1.5 if style.family == "plain" else 4.5)):
-        patch = _typeset(rng, style)
+        patch = typeset(rng, style)
         ink = rng.choice(["black", "brown", "blue", "red"], p=[0.88, 0.05, 0.04, 0.03])
         for _ in range(6):
             corner = town.anywhere(rng) - np.array(patch.shape[::-1]) / FINE / 2
@@ -81,3 +87,4 @@ def draw_lettering(rng: Generator, plates: dict[str, Plate], town: Town, style: 
                 if rng.random() < 0.3:
                     plates[ink].dots(corner[None] + [-5, patch.shape[0] / FINE], rng.uniform(1.5, 3.6))
                 break
+    return lettered

@@ -13,7 +13,7 @@ from shapely import Polygon
 from model_core.examples import Labelled
 from model_core.synthetic.curves import heading
 from model_core.synthetic.footprints import Building, moved
-from model_core.synthetic.lettering import draw_lettering
+from model_core.synthetic.lettering import draw_lettering, word_area
 from model_core.synthetic.press import FINE, Plate, coarsen, print_and_scan, rings
 from model_core.synthetic.style import Family, Style, random_style
 from model_core.synthetic.symbols import draw_bands, draw_garden, draw_ground
@@ -28,6 +28,7 @@ class Edition(Labelled):
     """
 
     style: Style
+    veils: NDArray[np.uint8]  # Bit n is set under the veil `model_core.paper.VEILS[n]`.
     shift_xy: tuple[float, float] = (0.0, 0.0)
 
 
@@ -87,6 +88,7 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
     plates = {ink: Plate(town.width, town.height) for ink in style.inks}
     draw_ground(np.random.default_rng([engraving, 0]), plates, town, style, number)
     draw_bands(np.random.default_rng([engraving, 2]), plates, town, style)
+    tinted = coarsen(plates["tint"].pixels) > 100
     labels = np.zeros((town.height, town.width), np.int32)
     built = Plate(town.width, town.height)
     gardens = rng.choice([0, 0.35]) if style.family == "engraved" else 0
@@ -109,8 +111,9 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
         labels[corner[1] : corner[1] + size[1], corner[0] : corner[0] + size[0]][coarsen(stencil.pixels) > 100] = (
             identity
         )
-    draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
-    return Edition(print_and_scan(rng, plates, style), labels, style)
+    names = draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
+    veils = (tinted | word_area(coarsen(names.pixels)) << 1).astype(np.uint8)
+    return Edition(print_and_scan(rng, plates, style), labels, style, veils)
 
 
 def _redrawn(rng: Generator, outline: Polygon, amount_px: float) -> Polygon:

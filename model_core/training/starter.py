@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from model_core.card import DETECTOR_FILE, TRACKER_FILE, ModelCard
+from model_core.card import DETECTOR_FILE, TRACKER_FILE, VEILS_FILE, ModelCard
 from model_core.detector import load_detector, new_detector
 from model_core.device import pick_device
 from model_core.errors import BadModel
@@ -27,10 +27,13 @@ from model_core.training.loop import Course, fit
 from model_core.training.mistakes import Critic
 from model_core.training.supply import synthetic_supply
 from model_core.training.tracker import tracker_learner
+from model_core.training.veils import veil_learner
+from model_core.veils import new_veil_network
 
 # Steps in each round. Every round after the first dwells on the mistakes of the detector before it.
 _STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
 _RATES = (1.0, 0.35, 0.15)
+_VEIL_STEPS = 9_000
 
 
 def starter_card(effort: float, seed: int) -> ModelCard:
@@ -49,7 +52,7 @@ def starter_card(effort: float, seed: int) -> ModelCard:
 
 
 def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
-    """Train the detector and the tracker side by side, in rounds. `effort` scales the number of steps."""
+    """Train the detector and the tracker side by side, in rounds, then the veils. `effort` scales the steps."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise BadModel(f"{folder}: already holds something. Choose a new or empty folder for the model.")
     fetch_base_weights()
@@ -61,6 +64,7 @@ def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
             for part in [pool.submit(train, out, card, number, start) for train in (_detector, _tracker)]:
                 part.result()
             start = out
+        pool.submit(_veils, folder, max(round(_VEIL_STEPS * effort), 1), seed).result()
     for name in (DETECTOR_FILE, TRACKER_FILE):
         (out / name).rename(folder / name)
     card.write(folder)
@@ -103,3 +107,11 @@ def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> 
         "tracker", card, number, start, partial(write_tensors, folder / TRACKER_FILE, tuned, torch.float16)
     )
     fit(tracker_learner(network, synthetic_supply(rng, editions=3, reuse=40), rng, critic), course)
+
+
+def _veils(folder: Path, steps: int, seed: int) -> None:
+    logging.basicConfig(level=logging.INFO, format="veils: %(message)s", force=True)
+    torch.manual_seed(seed)
+    network = new_veil_network().to(pick_device())
+    save = partial(write_tensors, folder / VEILS_FILE, network.state_dict(), torch.float16)
+    fit(veil_learner(network, np.random.default_rng([seed, len("veils"), 0])), Course(steps=steps, checkpoint=save))

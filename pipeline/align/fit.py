@@ -1,58 +1,58 @@
-"""A smooth shift field from scattered offsets, some of them wrong."""
+"""A smooth shift field from scattered offsets, some of them vague and some wrong."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from pipeline.align.shift import MAX_SHIFT_PX, Shift
-
-_LATTICE = 12
-_AGREEMENT_PX = 3.0
-_NEIGHBOURS = 8
+# Distortions to choose from: how far one reaches, as a share of the sheet, and its size in pixels.
+_DISTORTIONS = (0.5, 0.05), (0.5, 1.0), (0.3, 2.0), (0.3, 6.0), (0.15, 1.5), (0.15, 4.0), (0.07, 2.5)
+_TILT_PX = 6.0
 
 
-def fit_shift(
-    places: NDArray[np.float64], offsets: NDArray[np.float64], asked: int, bounds: tuple[float, ...], pixel_m: float
-) -> Shift:
-    """`places` and `offsets` are in metres; `asked` patches were tried to get them."""
-    agreed = _agreed(places, offsets, _AGREEMENT_PX * pixel_m)
-    # Chance matches scatter over the whole search window, so several that agree are no chance.
-    if agreed.sum() < max(min(3, asked // 2), 1, len(places) / 3):
-        return Shift(outcome="unmatched")
-    places, offsets = places[agreed], offsets[agreed]
-    eastings, northings = (np.linspace(bounds[axis], bounds[axis + 2], _LATTICE) for axis in (0, 1))
-    nodes = np.stack(np.meshgrid(eastings, northings, indexing="ij"), axis=-1).reshape(-1, 2)
-    extent = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
-    for _ in range(2):  # A match that slid along a road is near enough to agree, and still pulls.
-        residuals = np.linalg.norm(_smoothed(places, offsets, places, extent) - offsets, axis=1)
-        close = residuals <= max(2.5 * np.median(residuals), 0.4 * pixel_m)
-        places, offsets = places[close], offsets[close]
-    field = _smoothed(places, offsets, nodes, extent).clip(-MAX_SHIFT_PX * pixel_m, MAX_SHIFT_PX * pixel_m)
-    return Shift(
-        outcome="aligned",
-        eastings=eastings.tolist(),
-        northings=northings.tolist(),
-        metres=field.reshape(_LATTICE, _LATTICE, 2).round(3).tolist(),
-        matches=len(places),
-        residual_m=round(float(np.median(residuals)), 3),
-    )
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A Gaussian process: a damped plane for stretch and turn, and a distortion that fades away from the matches."""
+
+    places: NDArray[np.float64]  # In units of the sheet's size, from the matches' middle.
+    mean: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    distortion: tuple[float, float]
+    misses: NDArray[np.float64]  # Each match, less what the others predict for it.
+    evidence: float  # The log likelihood of the matches.
+
+    def at(self, places: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray(self.mean + _covariance(places, self.places, self.distortion) @ self.weights)
 
 
-def _agreed(places: NDArray[np.float64], offsets: NDArray[np.float64], tolerance: float) -> NDArray[np.bool_]:
-    """The offsets that lie close to the median of their neighbourhood."""
-    if not len(places):
-        return np.zeros(0, bool)
-    nearest = cdist(places, places).argsort(axis=1, kind="stable")[:, : _NEIGHBOURS + 1]
-    return np.asarray(np.linalg.norm(offsets - np.median(offsets[nearest], axis=1), axis=1) < tolerance)
+def fit_field(places: NDArray[np.float64], offsets: NDArray[np.float64], doubts: NDArray[np.float64]) -> Field:
+    """`offsets` are in pixels, and `doubts` their covariances. A match that the others contradict is doubted more."""
+    field = _fitted(places, offsets, doubts, _DISTORTIONS[3])
+    for choose in (False, True, False):
+        surprise = np.einsum("ni,nij,nj->n", field.misses, np.linalg.inv(doubts + np.eye(2) / 2), field.misses)
+        widening = np.einsum("n,ni,nj->nij", (surprise / 3 - 1).clip(0, 9), field.misses, field.misses)
+        fields = (
+            _fitted(places, offsets, doubts + widening, d) for d in (_DISTORTIONS if choose else [field.distortion])
+        )
+        field = max(fields, key=lambda own: own.evidence)
+    return field
 
 
-def _smoothed(
-    places: NDArray[np.float64], offsets: NDArray[np.float64], at: NDArray[np.float64], extent: float
-) -> NDArray[np.float64]:
-    """A damped plane for stretch and turn, plus a local mean of what the plane leaves."""
-    centre, mean = places.mean(axis=0), offsets.mean(axis=0)
-    spread = (places - centre) / extent
-    slopes = np.linalg.solve(spread.T @ spread + 0.05 * np.eye(2), spread.T @ (offsets - mean))
-    weights = np.exp(-0.5 * (cdist(at, places) / (0.1 * extent)) ** 2)
-    local = weights @ (offsets - mean - spread @ slopes) / (weights.sum(axis=1, keepdims=True) + 1)
-    return np.asarray(mean + (at - centre) / extent @ slopes + local)
+def _covariance(a: NDArray[np.float64], b: NDArray[np.float64], distortion: tuple[float, float]) -> NDArray[np.float64]:
+    reach, size = distortion
+    return np.asarray(_TILT_PX**2 * (1 + a @ b.T) + size**2 * np.exp(-0.5 * cdist(a, b, "sqeuclidean") / reach**2))
+
+
+def _fitted(
+    places: NDArray[Any], offsets: NDArray[Any], doubts: NDArray[Any], distortion: tuple[float, float]
+) -> Field:
+    mean, each = np.median(offsets, axis=0), np.arange(len(places))
+    covariance = np.kron(_covariance(places, places, distortion), np.eye(2))
+    covariance.reshape(len(each), 2, -1, 2)[each, :, each] += doubts
+    precision = np.linalg.inv(covariance)
+    weights = (precision @ (offsets - mean).ravel()).reshape(-1, 2)
+    misses = np.linalg.solve(precision.reshape(len(each), 2, -1, 2)[each, :, each], weights[..., None])[..., 0]
+    evidence = -(np.vdot(weights, offsets - mean) + np.linalg.slogdet(covariance)[1]) / 2
+    return Field(places, mean, weights, distortion, misses, float(evidence))

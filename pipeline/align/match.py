@@ -1,86 +1,172 @@
-"""Measure a sheet's shift against sheets that are already placed."""
+"""Measure a sheet's shift against placed sheets: first the offset of the whole, then the distortion."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
-from pathlib import Path
-from typing import Any
+from math import ceil, sqrt
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
-from pipeline.align.fit import fit_shift
-from pipeline.align.shift import MAX_SHIFT_PX, Shift
-from pipeline.catalogue.sheet import Sheet
+from pipeline.align.correlate import Linework, consensus, likeness, linework, match
+from pipeline.align.fit import fit_field
+from pipeline.align.placed import UNMOVED, PlacedSheet
+from pipeline.align.shift import MAX_OFFSET_M, REACH_M, Shift
 from pipeline.grid import Grid, Region
-from pipeline.scans.warp import Patch, open_sheet
+from pipeline.scans.warp import Patch, SheetReader
 
-_PATCH_PX = 160
-_PATCHES_ACROSS = 10
-_TRIES = 3  # Placed sheets asked about one patch, nearest in time first.
-_MIN_CORRELATION = 0.12
-_RUNNER_UP = 0.8
-
-
-def align_sheet(record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], against: str, grid: Grid) -> None:
-    """Write the sheet's shift. `neighbours` overlap it; those whose record exists are placed."""
-    replace(_measure(sheet, neighbours, grid), against=against).write(record)
+_FINEST_DPI = 500  # A finer scan shows the paper's grain, and no more of the map.
+_WINDOW_PX, _WINDOWS, _MOST_SEARCH_PX = 192, 16, 136
+_PATCH_PX = 64, 128  # The fewer patches a sheet has for its size, the larger they are.
+_LEAD, _SURE_LEAD = 1.2, 3.0
+_FEWEST_MATCHES = 10  # To move a sheet far. One house that is matched with another makes fewer.
+_ROUGH_PX, _SURE_PX = 0.5, 3
 
 
-def _measure(sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], grid: Grid) -> Shift:
-    placed = [(other, Shift.read(path)) for other, path in neighbours if path.exists()]
-    placed.sort(key=lambda pair: abs(pair[0].year - sheet.year))
-    footprint = sheet.footprint(grid.crs)
-    shared = shapely.union_all([other.footprint(grid.crs) for other, _ in placed]) & footprint
-    if shared.buffer(-2 * MAX_SHIFT_PX * grid.resolution_m).is_empty:
-        return Shift(outcome="anchor")
-    with open_sheet(sheet, Shift(outcome="anchor"), grid) as own:
-        waiting = {region: _ink(own.read(region)) for region in _patches(grid.region_of(shared))}
-    tries, places, offsets, in_frame = dict.fromkeys(waiting, 0), [], [], 0
-    for other, shift in placed:
-        ground = other.footprint(grid.crs)
-        asked = [r for r in waiting if tries[r] < _TRIES and ground.contains(grid.outline_of(r).centroid)]
-        with open_sheet(other, shift, grid) as reference:
-            for region in asked:
-                tries[region] += 1
-                if (offset := _offset(waiting[region], _ink(reference.read(region.padded(MAX_SHIFT_PX))))) is not None:
-                    places.append(grid.outline_of(region).centroid.coords[0])
-                    offsets.append(grid.to_metres(offset))
-                    in_frame += shift.in_frame
-                    del waiting[region]
-    shift = fit_shift(np.array(places), np.array(offsets), len(tries), footprint.bounds, grid.resolution_m)
-    return replace(shift, outcome="adrift") if shift.in_frame and in_frame < len(places) / 2 else shift
+class _Pass(NamedTuple):
+    coarsening: float
+    search_px: int
+    patches: int
+    editions: int = 1  # Two references together keep errors from adding up along a series.
 
 
-def _patches(area: Region) -> list[Region]:
-    def starts(low: int, high: int) -> list[int]:
-        count = int(np.clip((high - low) // (_PATCH_PX * 2 // 3), 1, _PATCHES_ACROSS))
-        return [round(low + (n + 0.5) * (high - low) / count) - _PATCH_PX // 2 for n in range(count)]
-
-    corners = product(starts(area.top, area.bottom), starts(area.left, area.right))
-    return [Region(left, top, left + _PATCH_PX, top + _PATCH_PX) for top, left in corners]
+_WIDE, _CLOSE, _DENSE = _Pass(1.5, 20, 80), _Pass(1, 8, 140), _Pass(1, 7, 360, editions=2)
 
 
-def _ink(patch: Patch) -> NDArray[Any]:
-    """Lines and symbols, without paper, tints and the sheet's own edge, which differ between editions."""
-    grey = cv2.cvtColor(patch.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    detail = cv2.GaussianBlur(grey, (0, 0), 4) - cv2.GaussianBlur(grey, (0, 0), 0.9)
-    return np.tanh(detail / 20) * (patch.depth > 8)
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    """Each place is compared with the first of `references` that maps it."""
 
+    own: PlacedSheet
+    references: Sequence[PlacedSheet]
 
-def _offset(own: NDArray[Any], reference: NDArray[Any]) -> NDArray[np.float64] | None:
-    """How far right and down `own` is drawn, if one offset is clearly the best."""
-    if min(own.std(), reference.std()) < 0.02:
+    def measure(self) -> Shift | None:
+        """None if the sheet does not lock on."""
+        for guess, least_share, least_matches in self._guesses():
+            # Chance matches scatter over the whole search window, so many that agree are no chance.
+            shift, share = self._refined(guess, _WIDE)
+            if shift and share > least_share and shift.matches >= least_matches:
+                for step in (_CLOSE, _DENSE):
+                    shift = self._refined(shift, step)[0] or shift
+                    if (shift.residual_m or 0) < _ROUGH_PX * self._pixel_m:
+                        break
+                return shift
         return None
-    scores = cv2.matchTemplate(reference, own, cv2.TM_CCOEFF_NORMED)
-    _, best, _, (x, y) = cv2.minMaxLoc(scores)
-    if best < _MIN_CORRELATION or min(x, y) == 0 or max(x, y) == 2 * MAX_SHIFT_PX:
-        return None
-    # A lone straight road matches all along itself.
-    if cv2.circle(scores.copy(), (x, y), 5, 0, -1).max() > _RUNNER_UP * best:
-        return None
-    across = np.array([scores[y, x - 1 : x + 2], scores[y - 1 : y + 2, x]], float)
-    fraction = (across[:, 0] - across[:, 2]) / np.minimum(2 * (across[:, 0] - 2 * best + across[:, 2]), -1e-9)
-    return np.asarray(MAX_SHIFT_PX - (np.array([x, y]) + fraction))
+
+    @cached_property
+    def _pixel_m(self) -> float:
+        """That of the coarser of the two editions."""
+        sheets = self.own.sheet, self.references[0].sheet
+        return max(max(s.pixel_m(self.own.crs), (s.row.scale or 0) * 0.0254 / _FINEST_DPI) for s in sheets)
+
+    @cached_property
+    def _mapped(self) -> BaseGeometry:
+        return shapely.union_all([reference.ground for reference in self.references])
+
+    @cached_property
+    def _editions(self) -> list[Sequence[PlacedSheet]]:
+        return [self.references, [p for p in self.references if p.sheet.year != self.references[0].sheet.year]]
+
+    def _guesses(self) -> Iterator[tuple[Shift, float, int]]:
+        """Each with the share and the number of patches that must bear it out.
+
+        A small or sparse sheet may need a closer look. Failing that, it may be about right as it is.
+        """
+        coarse_m = max(1.5 * self._pixel_m, 1.06 * MAX_OFFSET_M / _MOST_SEARCH_PX)
+        for pixel_m in (coarse_m, max(coarse_m / 2, self._pixel_m)):
+            guess, lead = self._searched(Grid(self.own.crs, pixel_m))
+            if guess and lead > _LEAD:
+                yield guess, min(0.3 / (lead - 1), 0.7), _FEWEST_MATCHES // (2 if lead > _SURE_LEAD else 1)
+        yield UNMOVED, 0.35, 2
+
+    def _searched(self, grid: Grid) -> tuple[Shift | None, float]:
+        search_px = ceil(1.06 * MAX_OFFSET_M / grid.resolution_m)
+        area = self.own.ground & self._mapped.buffer(MAX_OFFSET_M)
+        regions = _spread(area, grid, _WINDOW_PX, 3 * _WINDOWS, _WINDOW_PX * 0.85)
+        inked = [(work, r) for r in regions if not (work := self._read([self.own], grid, r)).is_blank]
+        if not (inked := sorted(inked, key=lambda pair: -pair[0].channels.var())[:_WINDOWS]):
+            return None, 0
+        surfaces = [likeness(work, self._read(self.references, grid, r.padded(search_px))) for work, r in inked]
+        places = np.array([complex(r.left, r.top) for _, r in inked]) + complex(_WINDOW_PX, _WINDOW_PX) / 2
+        found = consensus(surfaces, places - places.mean())
+        nodes, bounds = grid.to_pixels(_nodes(self._bounds, 2)) @ [1, 1j], self._bounds
+        offsets = found.offset + found.turn * (nodes + found.offset - places.mean())
+        return _shift(bounds, grid.to_metres(np.c_[offsets.real, offsets.imag])), found.lead
+
+    def _refined(self, shift: Shift, step: _Pass) -> tuple[Shift | None, float]:
+        """A better shift, and the share of the inked patches that bear it out."""
+        grid, moved = Grid(self.own.crs, self._pixel_m * step.coarsening), replace(self.own, shift=shift)
+        found, asked, shared = [], 0, moved.ground & self._mapped
+        side_px = int(np.clip(sqrt(shared.area / step.patches) / grid.resolution_m, *_PATCH_PX))
+        for region in _spread(shared, grid, side_px, step.patches, side_px / 2):
+            if (own := self._read([moved], grid, region)).is_blank:
+                continue
+            around = region.padded(step.search_px)
+            layers = [self._read(sheets, grid, around).channels for sheets in self._editions[: step.editions]]
+            reference = Linework(np.sum(layers, axis=0))
+            if not reference.is_blank:
+                asked += 1
+                if seen := match(own, reference):
+                    found.append(seen._replace(place=region.edges[:2] + seen.place - seen.offset))
+        if not found:
+            return None, 0
+        at_px, left_px, doubts = map(np.array, zip(*found, strict=True))
+        places = grid.to_metres(at_px)
+        offsets = left_px + grid.to_pixels(shift.at(places + grid.to_metres(left_px)))
+        middle, size = places.mean(axis=0), np.ptp(np.reshape(self.own.ground.bounds, (2, 2)), axis=0).max()
+        field = fit_field((places - middle) / size, offsets, doubts)
+        misses = np.linalg.norm(field.misses, axis=1)
+        if not (sure := np.trace(doubts, axis1=1, axis2=2) < _SURE_PX**2).any():
+            return None, 0
+        bounds = moved.ground.bounds
+        nodes = _nodes(bounds, int(np.clip(5 / field.distortion[0], 16, 48)))
+        better = _shift(bounds, grid.to_metres(field.at((nodes - middle) / size)))
+        residual_m, agreed = round(float(np.median(misses[sure])) * grid.resolution_m, 3), int((misses < 2).sum())
+        return replace(better, matches=agreed, residual_m=residual_m), agreed / asked
+
+    @cached_property
+    def _bounds(self) -> tuple[float, ...]:
+        return tuple(np.add(self.own.ground.bounds, np.array([-1, -1, 1, 1]) * REACH_M))
+
+    def _read(self, sheets: Sequence[PlacedSheet], grid: Grid, region: Region) -> Linework:
+        whole, outline = None, grid.outline_of(region)
+        for placed in sheets:
+            if placed.ground.intersects(outline):
+                patch = SheetReader(placed, grid).read(region)
+                if whole:
+                    np.copyto(patch.pixels, whole.pixels, where=whole.covered[..., None])
+                if (whole := Patch(patch.pixels, patch.covered | (whole.covered if whole else False))).covered.all():
+                    break
+        return linework(whole) if whole else Linework(np.zeros((*region.shape, 3), np.float32))
+
+
+def _spread(area: BaseGeometry, grid: Grid, side_px: int, most: int, least_step_px: float) -> list[Region]:
+    """Squares on an even lattice, with their middles in the area. There are about `most` of them at most."""
+    if not area.area:
+        return []
+    box, step = grid.region_of(area), max(sqrt(area.area / most) / grid.resolution_m, least_step_px)
+
+    def middles(low: int, high: int) -> NDArray[np.int64]:
+        inset = min(side_px // 3, (high - low) // 2)
+        count = ceil((high - low - 2 * inset) / step + 0.5)
+        return np.linspace(low + inset, high - inset, count).astype(int) if count > 1 else np.array([(low + high) // 2])
+
+    points = np.array(list(product(middles(box.top, box.bottom), middles(box.left, box.right))))[:, ::-1]
+    inside = points[shapely.contains_xy(area, *grid.to_metres(points).T)]
+    return [Region(x, y, x, y).padded(side_px // 2) for x, y in inside.tolist()]
+
+
+def _nodes(bounds: Sequence[float], count: int) -> NDArray[np.float64]:
+    axes = (np.linspace(bounds[axis], bounds[axis + 2], count) for axis in (0, 1))
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def _shift(bounds: Sequence[float], metres: NDArray[np.float64]) -> Shift:
+    count = round(sqrt(len(metres)))
+    eastings, northings = (np.linspace(bounds[axis], bounds[axis + 2], count).tolist() for axis in (0, 1))
+    field = metres.clip(-REACH_M, REACH_M).reshape(count, count, 2).round(2).tolist()
+    return Shift(outcome="aligned", eastings=eastings, northings=northings, metres=field)

@@ -1,25 +1,22 @@
 """A sheet: a catalogue row, together with what its scan's header says."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import shapely
-import shapely.affinity
-from affine import Affine
 from pyproj import Geod
 from pyproj.exceptions import ProjError
 from shapely.geometry.base import BaseGeometry
 
 from model_core.scale import Scale
-from pipeline.catalogue.rows import Row, read_rows
+from pipeline.catalogue.rows import PIXELS, Row
 from pipeline.errors import BadScan
 from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, reprojected
-from pipeline.scans.pixels import open_scan
+from pipeline.scans.placement import Placement, read_placement
 
 _INCH_M = 0.0254
 _MAX_DEGREES = 15
@@ -29,17 +26,20 @@ DPI_RANGE = 30, 5000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sheet:
     row: Row
-    crs: str
-    transform: Affine
-    size_xy: tuple[int, int]
+    placement: Placement
     stamp: tuple[int, int] | None  # A local file's size and time of change.
 
     @cached_property
     def id(self) -> str:
         """Changes with the file and with its row, but not when the archive's folder moves."""
-        source = self.file_name if self.stamp else self.row.source
-        row = vars(self.row) | {"location": source}
-        return fingerprint(row, self.stamp, self.crs, tuple(self.transform)[:6], self.size_xy)
+        row, placed = vars(self.row) | {"location": self.file_name if self.stamp else self.row.source}, self.placement
+        # These count only when they are set, which keeps the ids of stored runs.
+        more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline])
+        return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)
+
+    @property
+    def crs(self) -> str:
+        return self.placement.crs
 
     @property
     def file_name(self) -> str:
@@ -50,10 +50,19 @@ class Sheet:
         return self.row.year
 
     @cached_property
+    def neatline(self) -> BaseGeometry | None:
+        """As the catalogue or else the scan's file states it, in the sheet's CRS."""
+        if not (stated := self.row.neatline or self.placement.neatline):
+            return None
+        shape = shapely.from_wkt(stated).buffer(0) if isinstance(stated, str) else shapely.box(*stated)
+        if not (crs := self.row.neatline and self.row.neatline_crs):
+            return shape
+        return self.placement.on_ground(shape) if crs == PIXELS else reprojected(shape, crs, self.crs)
+
+    @cached_property
     def mapped(self) -> BaseGeometry:
-        """The scan's extent inside the neatline, in the sheet's CRS."""
-        extent = self._on_ground(shapely.box(0, 0, *self.size_xy))
-        return extent & shapely.box(*self.row.neatline) if self.row.neatline else extent
+        """The scan's extent inside the stated neatline, in the sheet's CRS."""
+        return self.placement.extent if self.neatline is None else self.placement.extent & self.neatline
 
     def footprint(self, crs: str) -> BaseGeometry:
         if crs not in self._footprints:
@@ -66,16 +75,13 @@ class Sheet:
 
     @property
     def pixel_count(self) -> float:
-        return float(self.mapped.area / abs(self.transform.determinant))
+        return float(self.mapped.area / abs(self.placement.transform.determinant))
 
     def pixel_m(self, crs: str) -> float:
         return float(np.sqrt(self.footprint(crs).area / self.pixel_count))
 
     def scale_on(self, grid: Grid) -> Scale:
         return scale_on_grid(grid, self.row.scale, self.pixel_m(grid.crs))
-
-    def _on_ground(self, pixels: BaseGeometry) -> BaseGeometry:
-        return shapely.affinity.affine_transform(pixels, self.transform.to_shapely())
 
 
 def scale_on_grid(grid: Grid, map_scale: float | None, pixel_m: float) -> Scale:
@@ -84,43 +90,33 @@ def scale_on_grid(grid: Grid, map_scale: float | None, pixel_m: float) -> Scale:
     return Scale(dpi=dpi, pixel_m=grid.resolution_m, zoom=float(f"{pixel_m / grid.resolution_m:.9g}"))
 
 
-def read_catalogue(catalogue: Path) -> list[Sheet]:
-    """Every sheet, in an order that does not depend on the order of the rows."""
-    with ThreadPoolExecutor() as threads:
-        sheets = list(threads.map(inspect_sheet, read_rows(catalogue)))
-    return sorted(sheets, key=lambda sheet: (sheet.year, sheet.row.name, sheet.row.location))
-
-
 def inspect_sheet(row: Row) -> Sheet:
     stamp = None
     if "://" not in row.location:
         if not os.path.isfile(row.location):
             raise BadScan(f"{row.source}: no such file. Correct its path, which is relative to the catalogue.")
         stamp = os.path.getsize(row.location), int(os.path.getmtime(row.location) * 1000)
-    with open_scan(row.location) as scan:
-        if scan.transform.is_identity or scan.transform.is_degenerate:
-            raise BadScan(
-                f"{row.source}: the scan is not georeferenced. Georeference it, or put its world file beside it."
-            )
-        if not (crs := row.crs or (scan.crs and scan.crs.to_wkt())):
-            raise BadScan(f"{row.source}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
-        sheet = Sheet(row=row, crs=crs, transform=scan.transform, size_xy=(scan.width, scan.height), stamp=stamp)
-    if not sheet.mapped.area:
-        raise BadScan(
-            f"{row.source}: its neatline lies outside the scan. Give west, south, east, north in the scan's CRS."
-        )
-    _check_on_earth(sheet)
+    sheet = Sheet(row=row, placement=read_placement(row.location, row.crs), stamp=stamp)
+    with np.errstate(invalid="ignore"):
+        _check_on_earth(sheet)
     return sheet
 
 
 def _check_on_earth(sheet: Sheet) -> None:
     source = sheet.row.source
     try:
+        if not sheet.mapped.area:
+            raise BadScan(
+                f"{source}: its neatline lies outside the scan. Give it in the scan's CRS, or name its neatline_crs."
+            )
         west, south, east, north = (footprint := sheet.footprint(LON_LAT)).bounds
     except (ProjError, shapely.errors.GEOSException):
         west = south = east = north = np.nan
     if not (np.abs([west, south, east, north]) <= [360, 90, 360, 90]).all():
-        raise BadScan(f"{source}: its coordinates are nowhere on Earth in its CRS. Correct the catalogue's crs column.")
+        raise BadScan(
+            f"{source}: its coordinates are nowhere on Earth in its CRS. "
+            "Correct the catalogue's crs column, or the scan's georeferencing if east and north are swapped."
+        )
     if max(east - west, north - south) > _MAX_DEGREES:
         raise BadScan(
             f"{source}: it spans more than {_MAX_DEGREES}° or crosses the 180th meridian. "

@@ -1,50 +1,50 @@
 """Mosaic one year's sheets into one block of the cube."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from pipeline.align.shift import MAX_SHIFT_PX, Shift
-from pipeline.catalogue.sheet import Sheet
-from pipeline.cube.store import NO_SHEET, STORED_PX, WHITE, Cube, Layer
+from pipeline.align.placed import PlacedSheet
+from pipeline.cube.store import STORED_PX, Cube, Layer
 from pipeline.files import write_json
 from pipeline.grid import Grid, Region
-from pipeline.scans.warp import open_sheet
+from pipeline.scans.warp import SheetReader
 
 BLOCK_PX = 4 * STORED_PX
-_CRACK_PX = 1.5
-_RANK_PX = 1e5  # Deeper than any sheet is wide.
+CRACK_PX = 3
 
 
-def ingest_block(
-    record: Path, cube_path: Path, block: Region, sheets: Sequence[tuple[Sheet, Path]], grid: Grid
-) -> None:
-    """`sheets` are of one year, each with the record of its shift.
+def rank(placed: PlacedSheet) -> tuple[bool, float, int]:
+    """Of sheets of one year and place, the least wins: the aligned one, the larger scale, the later content."""
+    return not placed.shift.in_frame, placed.sheet.row.scale or np.inf, -placed.sheet.row.year_from
 
-    Where they overlap, the larger scale wins, and then the sheet in which the pixel lies deeper,
-    so that a collar hides as little as can be.
-    """
+
+def ingest_block(record: Path, cube_path: Path, block: Region, sheets: Sequence[PlacedSheet], grid: Grid) -> None:
+    """`sheets` are of one year. Among equals in rank, the one in which a pixel lies deeper wins, and then the first."""
     cube, layer = Cube(cube_path, writable=True), Layer.blank(block)
     numbers = {entry["id"]: number for number, entry in enumerate(cube.sheets, start=1)}
-    scales = sorted({sheet.row.scale or np.inf for sheet, _ in sheets}, reverse=True)
-    best = np.full(block.shape, -_CRACK_PX, np.float32)
-    reaching = np.zeros(block.shape, np.uint8)
-    for sheet, shift in sheets:
-        part = grid.region_of(sheet.footprint(grid.crs)).padded(MAX_SHIFT_PX) & block
-        with open_sheet(sheet, Shift.read(shift), grid) as reader:
-            patch = reader.read(part)
-        at = part.within(block)
-        claim = patch.depth + (patch.depth > 0) * np.float32(_RANK_PX * scales.index(sheet.row.scale or np.inf))
-        wins = claim > best[at]
-        reaching[at] += patch.depth > -_CRACK_PX
-        np.copyto(best[at], claim, where=wins)
-        np.copyto(layer.sheets[at], numbers[sheet.id], where=wins)
-        np.copyto(layer.pixels[at], patch.pixels, where=wins[..., None])
-    # A sheet reaches past its edge only to close the hairline that shifts leave against its neighbour.
-    beyond = (best <= 0) & (reaching == 1)
-    layer.pixels[beyond], layer.sheets[beyond] = WHITE, NO_SHEET
-    year = sheets[0][0].year
+    rim, reaching = Layer.blank(block) if len(sheets) > 1 else None, np.zeros(block.shape, np.uint8)
+    for _, equals in groupby(sorted(sheets, key=rank), rank):
+        best = np.where(layer.sheets, np.float32(np.inf), np.float32(-np.inf)) if rim else None
+        for placed in equals:
+            if not (part := grid.region_of(placed.ground).padded(CRACK_PX) & block):
+                continue
+            at, number = part.within(block), numbers[placed.sheet.id]
+            reader = SheetReader(placed, grid)
+            wins = (patch := reader.read(part)).covered
+            if rim and best is not None:
+                beyond = (cv2.dilate(wins.view(np.uint8), np.ones((2 * CRACK_PX + 1,) * 2)) > 0) & ~wins
+                reaching[at] += beyond
+                rim.paint(at, patch.pixels, number, beyond)
+                wins = wins & ((depth := reader.depth(part)) > best[at])
+                np.copyto(best[at], depth, where=wins)
+            layer.paint(at, patch.pixels, number, wins)
+    if rim:  # A sheet reaches past its edge only to close the hairline that is left against its neighbour.
+        layer.paint(np.s_[:, :], rim.pixels, rim.sheets, (reaching > 1) & (layer.sheets == 0))
+    year = sheets[0].sheet.year
     # Noted first, so that a block which is left half written is erased like any stale one.
     begun = record.with_suffix(".begun")
     write_json(begun, {"year": year, "block": block.edges})

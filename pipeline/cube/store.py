@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import zarr
 from numpy.typing import NDArray
@@ -26,6 +27,14 @@ class Layer:
     @classmethod
     def blank(cls, region: Region) -> "Layer":
         return cls(np.full((*region.shape, 3), WHITE, np.uint8), np.full(region.shape, NO_SHEET, np.uint32))
+
+    def numbers(self) -> list[int]:
+        starts = self.sheets[:, 1:][self.sheets[:, 1:] != self.sheets[:, :-1]]
+        return sorted({*np.unique(starts).tolist(), *np.unique(self.sheets[:, 0]).tolist()} - {NO_SHEET})
+
+    def paint(self, at: tuple[slice, slice], pixels: NDArray[Any], sheets: Any, where: NDArray[np.bool_]) -> None:
+        cv2.copyTo(pixels, where.view(np.uint8), self.pixels[at])
+        np.copyto(self.sheets[at], sheets, where=where)
 
 
 class Cube:

@@ -16,7 +16,7 @@ from model_core.scale import Scale
 from pipeline.labels import masks
 from pipeline.labels.dataset import Dataset, check_size
 from pipeline.labels.identities import are_links, footprints
-from pipeline.scans.pixels import ScanPixels, check_whole, open_scan
+from pipeline.scans.pixels import ScanPixels, open_scan
 
 log = logging.getLogger(__name__)
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".jp2", ".bmp", ".webp", ".gif"}
@@ -120,8 +120,9 @@ def _checked_pixels(files: _Files) -> int:
 
 
 def _read(files: _Files, scale: Scale) -> _Tile:
-    for path in filter(None, (files.image, files.mask, files.area)):
-        check_whole(str(path))
+    for path in filter(None, (files.mask, files.area)):
+        with open_scan(str(path)) as scan:  # A file that was cut short lacks its last pixel.
+            scan.read(window=Window(scan.width - 1, scan.height - 1, 1, 1))
     with open_scan(str(files.image)) as scan:
         image, opaque = ScanPixels(scan, str(files.image)).read(Window(0, 0, scan.width, scan.height), scan.shape)
     mask, known = masks.read_mask(files.mask)

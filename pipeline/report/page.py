@@ -28,12 +28,14 @@ _CONTEXT_MODEL_PX = 26
 def write_report(plan: Plan) -> None:
     job = plan.job
     buildings = gpd.read_parquet(job.folder.path / "buildings")
-    mapped = shapely.box(*shapely.total_bounds(job.footprints))
+    mapped = shapely.box(*shapely.total_bounds([own.ground for own in plan.placed.values()] or job.footprints))
     view = MapView(
-        Cube(job.folder.cube), job.grid, job.grid.region_of(mapped if job.area is None else mapped & job.area)
+        Cube(job.folder.cube),
+        job.grid,
+        job.grid.region_of(mapped if job.area is None else (mapped & job.area) or job.area),
     )
     gone = buildings[buildings["gone_by"].notna()]
-    shifts = plan.shifts().items()
+    placed = sorted(map(plan.placed.__getitem__, plan.used_sheets), key=lambda own: own.shift.in_frame)
     page = jinja2.Environment(loader=jinja2.PackageLoader("pipeline.report", "."), autoescape=True).get_template(
         "page.html"
     )
@@ -51,8 +53,10 @@ def write_report(plan: Plan) -> None:
         gone_path=view.path(gone.geometry, len(buildings)),
         layers=[_layer(job.folder.layers / name, view) for name in job.layers],
         strips=_strips(plan, buildings, view),
-        sheets=sorted(shifts, key=lambda pair: pair[1].in_frame)[:_SHEETS_LISTED],
-        sheet_count=len(shifts),
+        sheets=placed[:_SHEETS_LISTED],
+        sheet_count=len(placed),
+        failures=[failure for failure in job.folder.status()["errors"] if failure["stage"] == "align"][:_SHEETS_LISTED],
+        editions=_editions(job.folder.path / "observations"),
     )
     with replacing(job.folder.report) as draft:
         draft.write_text(html, encoding="utf-8")
@@ -72,6 +76,14 @@ def _built(buildings: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
         }
         for (first, after), own in buildings.groupby(["first_seen", buildings["built_after"].fillna(0)])
     ]
+
+
+def _editions(observations: Path) -> list[dict[str, Any]]:
+    """What each year says of the buildings, and why it says nothing of some."""
+    years = []
+    for year, own in pd.read_parquet(observations, columns=["year", "state", "reason"]).groupby("year"):
+        years.append({"year": year, "states": own["state"].value_counts(), "reasons": own["reason"].value_counts()})
+    return years
 
 
 def _layer(table: Path, view: MapView) -> dict[str, Any]:
@@ -108,7 +120,7 @@ def _strips(plan: Plan, buildings: gpd.GeoDataFrame, view: MapView) -> list[dict
         shown = own.loc[from_change.nsmallest(_EDITIONS_A_STRIP).index].sort_values("year")
         crops = [
             view.crop(seen.year, building.geometry, seen.geometry, context_px)
-            | {"year": seen.year, "state": seen.state}
+            | {"year": seen.year, "state": seen.state, "reason": seen.reason if seen.state == "unknown" else ""}
             for seen in shown.itertuples()
         ]
         gone = None if pd.isna(building.gone_by) else f"{building.last_seen} to {building.gone_by}"

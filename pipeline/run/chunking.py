@@ -7,30 +7,32 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from model_core.card import ModelCard
-from pipeline.align.shift import MAX_SHIFT_PX
+from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.sheet import Sheet
+from pipeline.cube.ingest import CRACK_PX
 from pipeline.grid import Region
 from pipeline.run.job import Job
-from pipeline.segment.chunk import Chunk
+from pipeline.segment.frames import Chunk, Source
 
 # A chunk's side in model pixels, and the most that it may be in the cube's.
 _BUILDING_SIDES_PX, _LAYER_SIDES_PX = (1024, 1024), (2048, 4096)
 _MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
+_STRIP_PX = 24  # Ground that reaches less far into a cell is taken along by its neighbour.
+_MANY_EDITIONS = 32
 
 
 class Coverage:
-    def __init__(self, job: Job) -> None:
-        self._job, self._grid = job, job.grid
-        # The ground that each sheet can come to lie on, once it is aligned.
-        self.reach = {
-            sheet: footprint.buffer(MAX_SHIFT_PX * job.grid.resolution_m, join_style="mitre")
-            for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
-        }
+    def __init__(self, job: Job, placed: dict[Sheet, PlacedSheet]) -> None:
+        self._job, self._grid, self._placed, self._sheets = job, job.grid, placed, list(placed)
+        self.reach = {sheet: self._grown(own.ground, CRACK_PX) for sheet, own in placed.items()}
         self._index = shapely.STRtree(list(self.reach.values()))
-        self._scales = {sheet: sheet.scale_on(job.grid) for sheet in job.sheets}
+        self._scales = {sheet: sheet.scale_on(job.grid) for sheet in placed}
+
+    def _grown(self, ground: BaseGeometry, px: float) -> BaseGeometry:
+        return ground.buffer(px * self._grid.resolution_m, join_style="mitre")
 
     def sheets_on(self, ground: BaseGeometry) -> list[Sheet]:
-        return [self._job.sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
+        return [self._sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
 
     def cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
         grid = self._grid
@@ -43,11 +45,13 @@ class Coverage:
     def building_chunks(self, card: ModelCard) -> Iterator[tuple[Chunk, list[Sheet]]]:
         """Each with all its years, and with the sheets that it reads."""
         size = self._job.settings.chunk or _BUILDING_SIDES_PX[1]
-        cells = {cell for footprint in self._job.footprints for cell in self.cells_on(self._asked(footprint), size)}
+        grounds = (
+            self._asked(self._grown(p.ground, -_STRIP_PX / 2)) or self._asked(p.ground) for p in self._placed.values()
+        )
+        cells = {cell for ground in grounds for cell in self.cells_on(ground, size)}
         for cell in sorted(cells):
-            # A shift can carry ground into an empty cell. Its neighbour takes that strip along.
             beside = (cell.moved(size * x, size * y) in cells for x, y in ((-1, 0), (0, -1), (1, 0), (0, 1)))
-            edges = zip(cell.edges, cell.padded(MAX_SHIFT_PX).edges, beside, strict=True)
+            edges = zip(cell.edges, cell.padded(_STRIP_PX).edges, beside, strict=True)
             wide = Region(*(own if taken else far for own, far, taken in edges))
             for core in self._cores(wide, card, _BUILDING_SIDES_PX, year=None):
                 yield self._chunk(core, card, year=None)
@@ -65,17 +69,21 @@ class Coverage:
         sheets, outline = self._sheets_in(cell, year), self._grid.outline_of(cell)
         ground = self._asked(shapely.union_all([self.reach[sheet] for sheet in sheets])) & outline
         core, zoom = cell & self._grid.region_of(ground), max(self.zoom(sheet, card) for sheet in sheets)
-        halvings = 0 if self._job.settings.chunk else max(round(log2(zoom * sides_px[1] / sides_px[0])), 0)
-        parts = (
-            [core & part for part in self.cells_on(ground, max(sides_px[1] >> halvings, 64))] if halvings else [core]
-        )
-        return filter(None, parts)
+        crowding = len({sheet.year for sheet in sheets}) / _MANY_EDITIONS
+        halvings = max(round(log2(zoom * sides_px[1] / sides_px[0])), min(ceil(log2(crowding)), 2))
+        if halvings <= 0 or self._job.settings.chunk:
+            return filter(None, [core])
+        return filter(None, (core & part for part in self.cells_on(ground, max(sides_px[1] >> halvings, 64))))
 
     def _chunk(self, core: Region, card: ModelCard, year: int | None) -> tuple[Chunk, list[Sheet]]:
         halo_px = min(ceil(card.halo_px / min(self.zoom(s, card) for s in self._sheets_in(core, year))), _MAX_HALO_PX)
         sheets = self._sheets_in(core.padded(halo_px), year)
-        zooms = {sheet.id: self.zoom(sheet, card) for sheet in sheets}
-        return Chunk(core, halo_px, sorted({sheet.year for sheet in sheets}), zooms), sheets
+        sources = {sheet.id: self._source(sheet, card) for sheet in sheets}
+        return Chunk(core, halo_px, sorted({sheet.year for sheet in sheets}), sources), sheets
+
+    def _source(self, sheet: Sheet, card: ModelCard) -> Source:
+        placed = self._placed[sheet]
+        return Source(self.zoom(sheet, card), self._scales[sheet].zoom, placed.survey.paper, placed.shift.frame)
 
     def _sheets_in(self, region: Region, year: int | None) -> list[Sheet]:
         return [sheet for sheet in self.sheets_on(self._grid.outline_of(region)) if year in (None, sheet.year)]

@@ -119,3 +119,7 @@ class RunFolder:
 
 def record_failure(record: Path, label: str, error: str) -> None:
     write_json(record.with_name(record.name + _FAILED), {"stage": record.parent.name, "unit": label, "error": error})
+
+
+def has_failed(record: Path) -> bool:
+    return record.with_name(record.name + _FAILED).exists()

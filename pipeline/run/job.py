@@ -1,7 +1,7 @@
 """Check a run's inputs, and claim its folder. Nothing is written until every check has passed."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,9 +16,12 @@ from pyproj import CRS
 from shapely.geometry.base import BaseGeometry
 
 from model_core.card import STARTER, ModelCard, model_digest
+from pipeline.align.shift import REACH_M
+from pipeline.catalogue.archive import Archive, read_archive
 from pipeline.catalogue.default_grid import default_grid
-from pipeline.catalogue.sheet import Sheet, read_catalogue
-from pipeline.errors import BadRunFolder, BadSettings
+from pipeline.catalogue.rows import Row
+from pipeline.catalogue.sheet import Sheet
+from pipeline.errors import BadRunFolder, BadSettings, Problems, UnreadableScan
 from pipeline.grid import LON_LAT, Grid, box_on_ground
 from pipeline.run.folder import RunFolder
 from pipeline.run.settings import Settings
@@ -50,6 +53,7 @@ class Job:
     folder: RunFolder
     settings: Settings
     sheets: list[Sheet]
+    unreadable: dict[Row, UnreadableScan]  # Scans that did not open.
     grid: Grid
     buildings: ModelFolder
     layers: dict[str, ModelFolder]
@@ -67,11 +71,21 @@ class Job:
 
 
 def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
+    RunFolder(out.absolute()).description()
+    archive = read_archive(catalogue)
+    archive.problems.refuse()
+    return job_for(archive, catalogue, out, settings)
+
+
+def job_for(archive: Archive, catalogue: Path, out: Path, settings: Settings) -> Job:
     folder = RunFolder(out.absolute())
-    stored = folder.description()
-    sheets = read_catalogue(catalogue)
+    stored, sheets = folder.description(), archive.sheets
+    if not sheets:
+        Problems(archive.unreadable.values()).refuse()
     grid = _frozen_grid(folder, stored, settings) if stored else default_grid(sheets, settings.crs, settings.resolution)
-    job = Job(catalogue, folder, settings, sheets, grid, *_models(settings, _usual_dpi(sheets, grid)))
+    job = Job(
+        catalogue, folder, settings, sheets, archive.unreadable, grid, *_models(settings, _usual_dpi(sheets, grid))
+    )
     for name in job.layers:
         folder.check_layer_is_free(name)
     if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
@@ -123,12 +137,12 @@ def _shares_a_sheet(job: Job, stored: dict[str, Any]) -> bool:
     for entry in stored["sheets"]:
         before.setdefault(entry["file"], []).append(shapely.box(*entry["bounds"]))
     return any(
-        shapely.intersects(footprint, before.get(sheet.file_name, [None])).any()
+        shapely.dwithin(footprint, before.get(sheet.file_name, [None]), REACH_M).any()
         for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
     )
 
 
-def listed_sheets(job: Job) -> list[dict[str, Any]]:
+def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[str, Any]]:
     """The catalogue as a run records it: file names only, since a URL may hold a secret."""
     return [
         {
@@ -136,7 +150,7 @@ def listed_sheets(job: Job) -> list[dict[str, Any]]:
             "file": sheet.file_name,
             "sheet": sheet.row.name,
             "year": sheet.year,
-            "bounds": footprint.bounds,
+            "bounds": grounds.get(sheet, footprint).bounds,
             "scale": sheet.row.scale,
             "pixel_m": sheet.pixel_m(job.grid.crs),
         }
@@ -144,18 +158,18 @@ def listed_sheets(job: Job) -> list[dict[str, Any]]:
     ]
 
 
+def describe(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> None:
+    job.folder.describe(crs=job.grid.crs, resolution_m=job.grid.resolution_m, sheets=listed_sheets(job, grounds))
+
+
 @contextmanager
 def claimed(job: Job) -> Iterator[None]:
     """Hold the folder for this process. The system frees the lock when the process ends, however it ends."""
     folder = job.folder
     lock = FileLock(folder.state / "lock", blocking=False)
-
-    def describe() -> None:
-        folder.describe(crs=job.grid.crs, resolution_m=job.grid.resolution_m, sheets=listed_sheets(job))
-
     try:
         if folder.description() is None:
-            describe()
+            describe(job, {})
         folder.state.mkdir(exist_ok=True)
         lock.acquire()
     except Timeout as error:
@@ -165,7 +179,6 @@ def claimed(job: Job) -> Iterator[None]:
     except OSError as error:
         raise BadRunFolder(f"{folder.path}: cannot be written ({error.strerror}). Choose another --out.") from error
     try:
-        describe()
         yield
     finally:
         lock.release()

@@ -6,21 +6,20 @@ along a straight line at a bare moat. Anything less, and the scan is kept whole.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import find_objects, label, maximum_filter1d
-from scipy.signal import find_peaks
+from scipy.ndimage import find_objects, label, maximum_filter1d, uniform_filter1d
 
 _DEEPEST = 0.42  # A collar's share of the scan, on any one side.
 _LEAST_MAP = 0.3  # The map's share of the scan's area.
 _STRETCH_PX = 24  # A line is followed in stretches of this length.
 _MOST_SLOPE = np.tan(np.radians(2.2))
 _SKEW = np.tan(np.radians(0.3))
-_LINES_A_SIDE = 14
+_MOST_EDGES, _LINES_A_SIDE = 30, 14
 _EDGE, _INK = 6, 30  # Steps in grey that make a faint line, and that grain never makes.
 _MOAT_PX = 6
 
@@ -38,8 +37,8 @@ class _Line:
 
     def cuts(self, other: "_Line") -> bool:
         """As a slanting line does that only borrows a stretch of the other."""
-        gaps = np.array([self.at(x) - other.at(x) for x in (0, len(self.drawn))])
-        return bool(np.ptp(gaps) > 2 and (gaps.prod() < 0 or np.abs(gaps).min() < np.ptp(gaps)))
+        spread = abs(self.slope - other.slope) * len(self.drawn)
+        return spread > 2 and abs(self.depth - other.depth) < 1.5 * spread
 
     def runs_on(self, depth: float) -> tuple[bool, bool]:
         """Whether it goes on past a line that crosses it this far from its start, and from its end."""
@@ -92,11 +91,12 @@ def _frame(grey: NDArray[Any], ink: NDArray[np.bool_]) -> list[_Line] | None:
     """The innermost four lines that end where they meet. Those of a grid run on, and have map on both sides."""
     height, width = grey.shape
     usual = ink[height // 4 : -height // 4, width // 4 : -width // 4].mean()
-    sides = [
-        [line for line in _lines(np.rot90(grey, side)) if _may_be_neatline(line, np.rot90(ink, side), usual)]
-        for side in range(4)
-    ]
-    sides = [lines[:_LINES_A_SIDE] for lines in sides]
+    sides = []
+    for side in range(4):
+        near = (line for line in _lines(np.rot90(grey, side)) if _may_be_neatline(line, np.rot90(ink, side), usual))
+        sides.append(list(islice(near, _LINES_A_SIDE)))
+        if not sides[-1]:
+            return None
     runs_on = {
         (line, other): line.runs_on(other.depth)[end]
         for side, end in product(range(4), (0, 1))
@@ -133,11 +133,14 @@ def _lines(grey: NDArray[Any]) -> list[_Line]:
         shares = np.pad(((shares - 0.6) / 0.3).clip(0, 1), ((0, 0), (pad, pad)))
         windows = np.lib.stride_tricks.sliding_window_view(shares, len(edges), axis=1)
         totals = np.array([windows[np.arange(count), pad + drop].mean(axis=0) for drop in drops])
-        for row in find_peaks(np.r_[0, totals.max(axis=0)], height=0.3, distance=4)[0] - 1:
-            best = np.flatnonzero(totals[:, row] >= totals[:, row].max() - 1e-6)
-            drawn = maximum_filter1d(shares, 3)[np.arange(count), pad + row + drops[best[len(best) // 2]]] > 0.5
+        strength, loose = totals.max(axis=0).astype(float), maximum_filter1d(shares, 3) > 0.5
+        strength += np.linspace(0, 1e-7, len(strength))  # One peak on each plateau.
+        stands_out = strength > np.maximum(uniform_filter1d(strength, 31) + 0.08, 0.3)
+        for row in np.flatnonzero(stands_out & (strength == maximum_filter1d(strength, 5)))[:_MOST_EDGES]:
+            best = np.flatnonzero(totals[:, row] >= strength[row] - 1e-6)
+            drawn = loose[np.arange(count), pad + row + drops[best[len(best) // 2]]]
             rough = _Line(row, slopes[best[len(best) // 2]], drawn[np.arange(width) * count // width])
-            found.append((totals[:, row].max(), _sharpened(rough, sign * steps)))
+            found.append((strength[row], _sharpened(rough, sign * steps)))
     kept: list[_Line] = []
     for _, line in sorted(found, key=lambda pair: -pair[0]):
         if not any(line.cuts(other) for other in kept):
@@ -160,11 +163,17 @@ def _sharpened(line: _Line, steps: NDArray[Any]) -> _Line:
 
 
 def _may_be_neatline(line: _Line, ink: NDArray[np.bool_], usual: float) -> bool:
-    """Whether it is long, and ink does not cross it as it crosses the map. A collar has ink, but also bare rows."""
-    x, reach = np.flatnonzero(line.drawn), max(len(ink) // 100, 14)
+    """Whether it is long, with bare rows outside: near it, and hard by where the map does not spill over."""
+    x, reach = np.flatnonzero(line.drawn), max(len(ink) // 25, 24)
     rows = np.rint(line.at(x)).astype(int) + np.arange(-reach, reach + 1)[:, None]
-    shares = (ink[rows.clip(0, len(ink) - 1), x] & (rows >= 0)).mean(axis=1)
-    return bool(line.drawn.mean() > 0.35 and np.sort(shares[:reach])[2] <= 0.4 * max(usual, shares[reach + 4 :].mean()))
+    inked = ink[rows.clip(0, len(ink) - 1), x] & (rows >= 0)
+    bare = 0.4 * max(usual, inked[reach + 4 :].mean())
+
+    def has_bare_rows(strip: NDArray[np.bool_]) -> bool:
+        return bool(np.sort(strip.mean(axis=1))[2] <= bare)
+
+    halves = np.array_split(inked[reach - max(reach // 4, 14) : reach], 2, axis=1)
+    return bool(line.drawn.mean() > 0.35) and has_bare_rows(inked[:reach]) and any(map(has_bare_rows, halves))
 
 
 def _moats(ink: NDArray[np.bool_]) -> list[_Line] | None:
@@ -173,7 +182,7 @@ def _moats(ink: NDArray[np.bool_]) -> list[_Line] | None:
     for side in (*range(4), *range(4)):
         view = np.rot90(ink, side)
         between = view[:, depths[side - 1] : view.shape[1] - depths[side - 3]]
-        depths[side] = _moat(between, expected=np.count_nonzero(depths) >= 2) or depths[side]
+        depths[side] = _moat(between, expected=depths.count(0) <= 2) or depths[side]
     lines = [_Line(depth, 0, np.ones(ink.shape[1 - side % 2], bool)) for side, depth in enumerate(depths)]
     return lines if any(depths) else None
 

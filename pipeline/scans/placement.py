@@ -57,7 +57,8 @@ class Placement:
 
 def read_placement(location: str, crs: str | None) -> Placement:
     """`crs` overrides the file's own."""
-    name, points = without_secrets(location), ()
+    name = without_secrets(location)
+    points: tuple[Point, ...] = ()
     with open_scan(location) as scan:
         size, transform, own_crs, neatline = scan.shape[::-1], scan.transform, scan.crs, scan.tags().get("NEATLINE")
         if transform.is_identity and scan.gcps[0]:

@@ -16,7 +16,8 @@ from scipy.special import expit
 from pipeline.cube.store import Cube
 from pipeline.files import replacing
 from pipeline.grid import Grid, Region
-from pipeline.segment.chunk import Chunk, frame_of, load_model
+from pipeline.segment.chunk import load_model
+from pipeline.segment.frames import Chunk, frame_of
 from pipeline.segment.outline import SIMPLIFY_PX, traced
 
 if TYPE_CHECKING:
@@ -32,10 +33,10 @@ LAYER_RESULT = pa.schema(
 
 
 def segment_layer(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid: Grid) -> None:
-    cube, region, (year,) = Cube(cube_path), chunk.core.padded(chunk.halo_px), chunk.years
+    cube, region, (year,) = Cube(cube_path), chunk.region, chunk.years
     table = LAYER_RESULT.empty_table()
     if (layer := cube.read(year, region)).sheets[chunk.core.within(region)].any():
-        frame = frame_of(layer, region, cube, chunk.zooms)
+        frame = frame_of(layer, region, chunk.numbered(cube))
         # Traced a little beyond the core, so that the cut along a seam is straight and exact.
         beyond = chunk.core.padded(2 + ceil(SIMPLIFY_PX / frame.symbol_zoom))
         logits = cast("LayerModel", load_model(model)).logits(frame, beyond.edges)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 YEARS = ["built_after", "first_seen", "last_seen", "gone_by"]
 
@@ -24,12 +23,11 @@ def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
     before, after = absent["year"] < absent["first_seen"], absent["year_from"] > absent["last_seen"]
     buildings["built_after"] = absent[before].groupby("building")["year_from"].max()
     buildings["gone_by"] = absent[after].groupby("building")["year_from"].min()
-    dated = observations.join(buildings[YEARS], on="building")
-    proven = dated["year"].where(dated["state"] == "present", dated["year_from"])
-    decisive = dated[YEARS].eq(proven, axis=0).any(axis=1)
+    seen = observations.join(buildings[["first_seen", "last_seen"]], on="building")
+    missed = (seen["state"] == "absent") | (seen["reason"] == "missed")
     flagged = {
-        "gap": absent.loc[~before & (absent["year"] < absent["last_seen"]), "building"],
-        "unaligned": dated.loc[decisive & dated["unaligned"], "building"],
+        "gap": seen.loc[missed & seen["year"].between(seen["first_seen"], seen["last_seen"]), "building"],
+        "unaligned": seen.loc[seen["unaligned"] | (seen["reason"] == "unaligned"), "building"],
     }
     flags = pd.Series("", buildings.index, dtype="str")
     for flag, holders in flagged.items():
@@ -38,10 +36,18 @@ def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_uncovered_years(
-    observations: pd.DataFrame, outlines: pd.Series, footprints: list[BaseGeometry], years: list[int], reach_m: float
+    observations: pd.DataFrame, outlines: pd.Series, sheets: pd.DataFrame, reach_m: float
 ) -> pd.DataFrame:
-    """Add `unknown` for each year that has a sheet within reach of a building but none on it."""
-    building, sheet = shapely.STRtree(footprints).query(shapely.centroid(outlines.to_numpy()), "dwithin", reach_m)
-    nearby = pd.DataFrame({"building": outlines.index[building], "year": np.array(years, np.int32)[sheet]})
-    every = observations.merge(nearby.drop_duplicates(), how="outer", on=["building", "year"])
-    return every.assign(state=every["state"].fillna("unknown"))
+    """Add `unknown` for each year that has a sheet within reach of a building but none on it.
+
+    `sheets` has the `year` and `ground` of each, and whether it is `unreadable`.
+    """
+    places, grounds = shapely.centroid(outlines.to_numpy()), sheets["ground"].to_numpy()
+    building, sheet = shapely.STRtree(grounds).query(places, "dwithin", reach_m)
+    lost = sheets["unreadable"].to_numpy()[sheet]
+    lost[lost] = shapely.intersects(places[building[lost]], grounds[sheet[lost]])
+    nearby = pd.DataFrame({"building": outlines.index[building], "year": sheets["year"].to_numpy(np.int32)[sheet]})
+    nearby = nearby.assign(lost=lost).groupby(["building", "year"], as_index=False).max()
+    every = observations.merge(nearby, how="outer", on=["building", "year"])
+    why = np.where(every.pop("lost").fillna(False), "unreadable", "uncovered")
+    return every.assign(state=every["state"].fillna("unknown"), reason=every["reason"].mask(every["state"].isna(), why))

@@ -40,7 +40,7 @@ def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
         whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
         joined.loc[whole.index, "geometry"] = whole
     return _without_street_grids(joined.reset_index(), rows.loc[rows["partial"], "building"])[
-        ["building", "year", "sheet_id", "state", "score", "confidence", "geometry"]
+        ["building", "year", "sheet_id", "state", "reason", "score", "confidence", "geometry"]
     ]
 
 

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 
 from pipeline.files import write_json
 from pipeline.run.job import ModelFolder, listed_sheets
@@ -32,15 +33,13 @@ def stitch(plan: Plan) -> None:
 
     ledger = read_ledger(job.folder)
     buildings["building_id"] = assign_ids(buildings, observations[observations["state"] == "present"], ledger)
-    years = [sheet.year for sheet in job.sheets]
-    observations = with_uncovered_years(
-        observations, buildings.geometry, job.footprints, years, _NEARBY_PX * job.grid.resolution_m
-    )
+    reach_m = _NEARBY_PX * job.grid.resolution_m
+    observations = with_uncovered_years(observations, buildings.geometry, _grounds(plan), reach_m)
     place = buildings.index.get_indexer(observations["building"])
     observations = observations.assign(place=place, building_id=buildings["building_id"].to_numpy()[place])
     observations = observations.sort_values(["place", "year"])[
-        ["building_id", "year", "sheet", "state", "score", "geometry"]
-    ]
+        ["building_id", "year", "sheet", "state", "score", "geometry", "reason"]
+    ].astype({"sheet": "str", "reason": "str"})
     tables = {
         "buildings": buildings[["building_id", "geometry", *YEARS, "confidence", "flags"]],
         "observations": gpd.GeoDataFrame(observations, crs=job.grid.crs),
@@ -53,7 +52,10 @@ def stitch(plan: Plan) -> None:
         "model": _named(job.buildings),
         "layers": {name: _named(model) for name, model in job.layers.items()},
         "settings": job.settings.model_dump(mode="json", exclude={"model", "workers"}),
-        "catalogue": {"name": job.catalogue.name, "sheets": listed_sheets(job)},
+        "catalogue": {
+            "name": job.catalogue.name,
+            "sheets": listed_sheets(job, {s: p.ground for s, p in plan.placed.items()}),
+        },
     }
     publish(job.folder, tables, provenance)
     write_json(plan.tables_record, {"buildings": len(buildings), "demolished": int(buildings["gone_by"].count())})
@@ -64,7 +66,15 @@ def _named(model: ModelFolder) -> dict[str, str]:
 
 
 def _sheets(plan: Plan) -> pd.DataFrame:
-    rows = {
-        sheet.id: (sheet.row.name, sheet.row.year_from, not shift.in_frame) for sheet, shift in plan.shifts().items()
-    }
+    rows = {s.id: (s.row.name, s.row.year_from, not placed.shift.in_frame) for s, placed in plan.placed.items()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from", "unaligned"])
+
+
+def _grounds(plan: Plan) -> pd.DataFrame:
+    """Each sheet's ground. A scan that did not open is taken to lie where its namesakes do, or else anywhere."""
+    job, failed = plan.job, set(plan.placing.sheets) - set(plan.placed)
+    rows = [(s.year, ground, s in failed) for s, ground in zip(job.sheets, job.footprints, strict=True)]
+    for row in job.unreadable:
+        namesakes = [sheet.footprint(job.grid.crs) for sheet in job.sheets if sheet.row.name == row.name]
+        rows.append((row.year, shapely.box(*shapely.total_bounds(namesakes or job.footprints)), True))
+    return pd.DataFrame(rows, columns=["year", "ground", "unreadable"])

@@ -22,15 +22,14 @@ def scans(tmp_path, monkeypatch):
     monkeypatch.setattr("flows.local_run.embedded_ray", lambda: pytest.fail("heavy work was started"))
     pixels = np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8)
     write_scan(tmp_path / "good.tif", pixels)
+    write_scan(tmp_path / "good2.tif", pixels)
+    write_scan(tmp_path / "swapped.tif", pixels, Affine(1.25, 0, TRANSFORM.f, 0, -1.25, TRANSFORM.c))
     write_scan(tmp_path / "metres-as-degrees.tif", pixels, crs="EPSG:4326")
     write_scan(tmp_path / "elsewhere.tif", pixels, TRANSFORM @ Affine.translation(9000, 0))
     write_scan(tmp_path / "world.tif", pixels, Affine(0.6, 0, -180, 0, -0.3, 90), crs="EPSG:4326")
-    for name in ("plain.png", "no-crs.png", "cut.jpg"):
+    for name in ("plain.png", "no-crs.png"):
         Image.fromarray(pixels).save(tmp_path / name)
-    for name in ("no-crs.pgw", "cut.jgw"):
-        (tmp_path / name).write_text("1\n0\n0\n-1\n2600000\n1200000\n")
-    for whole, cut in (("good.tif", "cut.tif"), ("cut.jpg", "cut.jpg")):
-        (tmp_path / cut).write_bytes((tmp_path / whole).read_bytes()[:50_000])
+    (tmp_path / "no-crs.pgw").write_text("1\n0\n0\n-1\n2600000\n1200000\n")
     (tmp_path / "text.tif").write_text("not an image")
     (tmp_path / "typo.toml").write_text("chunks = 256")
     shutil.copytree(STARTER, tmp_path / "damaged")
@@ -43,8 +42,8 @@ def scans(tmp_path, monkeypatch):
     [
         ("gone.tif,1900", "", "gone.tif: no such file"),
         ("text.tif,1900", "", "text.tif: not a readable image"),
-        ("cut.tif,1900", "", "cut.tif: not a readable image"),
-        ("cut.jpg,1900,2056", "", "cut.jpg: not a readable image"),
+        ("good.tif,1900\ngood2.tif,1910\nswapped.tif,1920", "", "swapped.tif: it lies at"),
+        ("good.tif,1900\ngood2.tif,1910\ngone.tif,1920\nplain.png,1920", "", "lists this and 1 more"),
         ("plain.png,1900", "", "plain.png: the scan is not georeferenced"),
         ("no-crs.png,1900", "", "no-crs.png: the scan has no CRS"),
         ("metres-as-degrees.tif,1900", "", "nowhere on Earth"),

@@ -18,7 +18,7 @@ def observed(*histories):
         for number, history in enumerate(histories)
         for n, letter in enumerate(history)
     ]
-    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), confidence=1.0, unaligned=False)
+    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), confidence=1.0, unaligned=False, reason=None)
 
 
 def dates(row):
@@ -55,18 +55,15 @@ def test_a_partly_revised_sheet_proves_absence_only_at_its_first_year():
     assert [(dates(row)[3], row["flags"]) for _, row in gone.iterrows()] == [(1905, ""), (None, "")]
 
 
-def test_only_dates_that_rest_on_an_unaligned_sheet_are_flagged():
-    observations = observed("aPP", "aaP")
-    assert date_buildings(observations.assign(unaligned=observations["year"] == 1900))["flags"].tolist() == [
-        "unaligned",
-        "",
-    ]
+def test_buildings_on_a_sheet_that_is_not_aligned_are_flagged():
+    observations = observed("?P", "?P").assign(reason=["unaligned", None, "tint", None])
+    assert date_buildings(observations)["flags"].tolist() == ["unaligned", ""]
 
 
 def tracks(*shapes, partial=False):
     rows = [{"track": n, "chunk": n, "geometry": shape} for n, shape in enumerate(shapes)]
     return pd.DataFrame(rows).assign(
-        year=1900, state="present", score=1.0, confidence=1.0, sheet_id="a", partial=partial
+        year=1900, state="present", score=1.0, confidence=1.0, sheet_id="a", reason=None, partial=partial
     )
 
 

@@ -1,0 +1,92 @@
+"""Linked F1 and what alignment leaves, on synthetic series whose editions are far apart and warped.
+
+    python -m benchmarks.alignment [--series N] [--first-seed S] [--offset METRES] [--warp PX]
+
+All scans of a series claim the same ground. Each but the newest shows a town that is moved by half to
+all of the offset, so it also gains and loses ground. Buildings count wherever some scan shows them.
+"""
+
+import argparse
+import tempfile
+from dataclasses import dataclass, replace
+from math import ceil
+from pathlib import Path
+
+import cv2
+import numpy as np
+from affine import Affine
+
+from model_core.metrics import Tally, tally
+from model_core.synthetic.hazards import displaced
+from model_core.synthetic.series import Edition, make_series
+from pipeline.run.job import check_job
+from pipeline.run.placing import Placing
+from pipeline.run.serial import run_serially
+from pipeline.run.settings import Settings
+from pipeline.synthetic_archive import PIXEL_M, TRANSFORM, YEARS, SyntheticArchive, found_labels
+
+
+@dataclass(frozen=True, eq=False)
+class MisplacedSeries:
+    archive: SyntheticArchive
+    fields: list[np.ndarray]  # For each pixel of each scan, how far it lies from its true place.
+    truth: np.ndarray  # With a margin all round, and only what each scan shows.
+    margin: int
+
+    @classmethod
+    def draw(cls, seed: int, side: int, offset_m: float, warp_px: float, **looks: object) -> "MisplacedSeries":
+        rng, margin = np.random.default_rng(seed), ceil(offset_m / PIXEL_M + warp_px)
+        whole, scan = side + 2 * margin, np.s_[margin:-margin, margin:-margin]
+        town = make_series(seed, whole, whole, buildings=round(60 * (whole / 640) ** 2), **looks)
+        editions: list[Edition] = []
+        fields, truth = [], []
+        for edition in town:
+            moves = (0, 0) if edition is town[-1] else (rng.uniform(0.5, 1) * offset_m / PIXEL_M, warp_px)
+            moved, field = displaced(rng, edition, *moves)
+            editions.append(replace(moved, image=moved.image[scan], labels=moved.labels[scan]))
+            fields.append(field[scan])
+            places = np.rint(np.indices((side, side))[::-1].transpose(1, 2, 0) + margin - field[scan]).astype(np.int32)
+            rim = np.concatenate([places[0], places[:, -1], places[-1, ::-1], places[::-1, 0]])
+            truth.append(edition.labels * cv2.fillPoly(np.zeros((whole, whole), np.uint8), [rim], 1))
+        return cls(SyntheticArchive(editions, YEARS[-len(town) :]), fields, np.stack(truth), margin)
+
+    def score(self, out: Path) -> Tally:
+        corner = TRANSFORM @ Affine.translation(-self.margin, -self.margin)
+        return tally(found_labels(out, self.archive.years, self.truth.shape[1:], corner), self.truth)
+
+    def residuals_px(self, catalogue: Path, out: Path) -> np.ndarray:
+        """On a lattice over every scan but the newest, also where it overlaps no other."""
+        job = check_job(catalogue, out, Settings())
+        residuals = []
+        for placed, field in list(zip(Placing(job).placed().values(), self.fields, strict=True))[:-1]:
+            pixels = np.indices(field.shape[:2])[::-1].transpose(1, 2, 0)[8::16, 8::16].reshape(-1, 2)
+            drawn = np.stack(TRANSFORM @ tuple(pixels.T + 0.5), axis=-1)
+            measured = job.grid.to_pixels(drawn - placed.shift.undone(drawn))
+            residuals.append(np.linalg.norm(measured - field[pixels[:, 1], pixels[:, 0]], axis=1))
+        return np.array(residuals)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--series", type=int, default=16)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--side", type=int, default=768)
+    parser.add_argument("--offset", type=float, default=220)
+    parser.add_argument("--warp", type=float, default=8)
+    arguments = parser.parse_args()
+    score, residuals = Tally(), []
+    for seed in range(arguments.first_seed, arguments.first_seed + arguments.series):
+        series = MisplacedSeries.draw(seed, arguments.side, arguments.offset, arguments.warp)
+        with tempfile.TemporaryDirectory() as scratch:
+            run_serially(catalogue := series.archive.write(Path(scratch, "scans")), out := Path(scratch, "out"))
+            score += series.score(out)
+            residuals += [*series.residuals_px(catalogue, out)]
+    print(f"{score.true} buildings  P {score.precision:.3f}  R {score.recall:.3f}  linked F1 {score.f1:.3f}")
+    print(
+        f"{len(residuals)} sheets: median residual {np.median(residuals):.2f} px, 95th percentile "
+        f"{np.percentile(residuals, 95):.2f} px, the worst sheet's median {np.median(residuals, axis=1).max():.2f} px"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The probability that a track is a real building."""
+
+from math import log
+from statistics import fmean
+
+from scipy.special import expit
+
+from model_core.evidence import Evidence
+from model_core.tracks import Track
+
+# A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
+WEIGHTS = {
+    "one": -4.17,
+    "best_detection": 1.66,
+    "mean_detection": 7.31,
+    "presence": 0.19,
+    "sightings": 0.72,
+    "denied": -2.14,
+    "fleeting": -2.1,
+    "lettering": -3.15,
+    "ink": -3.54,
+    "uncontested": -0.38,
+}
+_MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
+
+
+def traits(track: Track, evidence: Evidence) -> dict[str, float]:
+    shown = sorted(track.footprints)
+    best = max(shown, key=track.detected.__getitem__)
+    absent = set(range(len(evidence.frames))) - set(shown) - set(track.unknown)
+    return {
+        "one": 1,
+        "best_detection": track.detected[best],
+        "mean_detection": fmean(track.detected[edition] for edition in shown),
+        "presence": min(fmean(track.presence[edition] for edition in shown), _MOST_PRESENCE),
+        "sightings": log(min(len(shown), _MOST_SIGHTINGS)),
+        # Editions that contradict it count against it, and most when they lie on both sides of a short life.
+        "denied": len(absent) / (len(absent) + len(shown)),
+        "fleeting": float(bool(absent) and min(absent) < shown[0] and max(absent) > shown[-1]) / len(shown),
+        "uncontested": float(len(shown) == 1 and not absent),
+        "ink": [*track.unknown.values()].count("ink") / (len(track.unknown) + len(shown)),
+        "lettering": evidence.veil_shares(track.footprints[best], best)["lettering"],
+    }
+
+
+def confidence(traits: dict[str, float]) -> float:
+    return float(expit(sum(weight * traits[name] for name, weight in WEIGHTS.items())))

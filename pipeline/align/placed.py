@@ -1,0 +1,53 @@
+"""A sheet with what the align stage found out about it. That is the stage's record."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from pipeline.align.shift import Shift
+from pipeline.catalogue.sheet import Sheet
+from pipeline.files import write_json
+from pipeline.grid import reprojected
+from pipeline.scans.survey import Survey
+
+UNMOVED = Shift(outcome="anchor")
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedSheet:
+    """With the defaults, a sheet where its header puts it."""
+
+    sheet: Sheet
+    crs: str  # The grid's.
+    survey: Survey = Survey()
+    shift: Shift = UNMOVED
+
+    @cached_property
+    def drawn(self) -> BaseGeometry:
+        """The map without its collar, before it is moved."""
+        if self.survey.neatline is None:
+            return self.sheet.footprint(self.crs)
+        inside = self.sheet.placement.on_ground(shapely.Polygon(self.survey.neatline)) & self.sheet.mapped
+        return reprojected(inside, self.sheet.crs, self.crs)
+
+    @cached_property
+    def ground(self) -> BaseGeometry:
+        ground = self.drawn
+        if self.shift.metres:
+            ground = shapely.transform(shapely.segmentize(ground, ground.length / 160), self.shift.undone).buffer(0)
+        shapely.prepare(ground)
+        return ground
+
+    @classmethod
+    def read(cls, record: Path, sheet: Sheet, crs: str) -> "PlacedSheet":
+        stored = json.loads(record.read_bytes())
+        survey = stored.pop("survey", {})
+        paper = survey.get("paper") and tuple(survey["paper"])
+        return cls(sheet, crs, Survey(neatline=survey.get("neatline"), paper=paper), Shift(**stored))
+
+    def write(self, record: Path) -> None:
+        write_json(record, asdict(self.shift) | {"survey": asdict(self.survey)})

@@ -1,0 +1,64 @@
+"""The align stage's work on one sheet: survey its scan, and place it against the sheets that are placed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import shapely
+
+from pipeline.align.match import Matcher
+from pipeline.align.placed import UNMOVED, PlacedSheet
+from pipeline.align.shift import MAX_OFFSET_M, Shift
+from pipeline.catalogue.sheet import Sheet
+from pipeline.scans.survey import survey
+
+_TRIES = 3
+_SAME_PLACE = 0.3  # Of the smaller of two sheets. Less is a neighbour that is a little misplaced, or has a collar.
+
+
+def align_sheet(
+    record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], against: str, crs: str, kept: Path | None
+) -> None:
+    """`neighbours` lie near it; those whose record exists are placed. `kept` is a shift that must not change."""
+    own = PlacedSheet(sheet, crs, survey(sheet))
+    if kept:
+        shift = PlacedSheet.read(kept, sheet, crs).shift
+    elif neighbours and not own.survey.paper:  # With no ink on it, it must not set the frame for the others.
+        shift = Shift(outcome="unmatched", frame=sheet.id)
+    else:
+        shift = _measure(own, [PlacedSheet.read(path, other, crs) for other, path in neighbours if path.exists()])
+    replace(own, shift=replace(shift, against=against)).write(record)
+
+
+def is_same_place(a: shapely.Geometry, b: shapely.Geometry, share: float = _SAME_PLACE) -> bool:
+    return bool((a & b).area > share * min(a.area, b.area))
+
+
+def _measure(own: PlacedSheet, placed: list[PlacedSheet]) -> Shift:
+    """Sheets in the run's frame are tried first. What is near in time looks most alike."""
+    placed = [other for other in placed if other.survey.paper]
+    rivals = [other for other in placed if is_same_place(other.drawn, own.drawn)]
+    if not rivals:
+        placed = [other for other in placed if other.shift.in_frame and _may_overlap(own, other)]
+    placed.sort(
+        key=lambda other: (other.shift.frame != "", abs(other.sheet.year - own.sheet.year), other not in rivals)
+    )
+    for frame in dict.fromkeys(other.shift.frame for other in placed if other in rivals or not rivals):
+        references = [other for other in placed if other.shift.frame == frame]
+        # The nearest edition may be the one that is blank, damaged or drawn quite differently.
+        for _ in range(_TRIES):
+            if shift := Matcher(own, references).measure():
+                return replace(shift, outcome="adrift", frame=frame) if frame else shift
+            tried = next((other for other in references if other in rivals), references[0]).sheet.year
+            references = [other for other in references if other.sheet.year != tried]
+            if not any(other in rivals for other in references):
+                break
+    return Shift(outcome="unmatched", frame=own.sheet.id) if rivals else UNMOVED
+
+
+def _may_overlap(own: PlacedSheet, other: PlacedSheet) -> bool:
+    """Whether they share more than a sliver, or are so small that an offset could hide that they do."""
+    sliver_m = 24 * own.sheet.pixel_m(own.crs)
+    return not (own.ground & other.ground).buffer(-sliver_m).is_empty or is_same_place(
+        own.ground, other.ground.buffer(MAX_OFFSET_M)
+    )

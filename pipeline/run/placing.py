@@ -1,0 +1,109 @@
+"""The align stage's units, and the order in which sheets are placed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import count, takewhile
+from math import inf
+from pathlib import Path
+
+import shapely
+
+from pipeline.align.placed import PlacedSheet
+from pipeline.align.shift import REACH_M
+from pipeline.align.stage import align_sheet, is_same_place
+from pipeline.catalogue.sheet import Sheet
+from pipeline.files import fingerprint
+from pipeline.run.folder import has_failed, record_failure
+from pipeline.run.job import Job
+from pipeline.run.units import VERSIONS, Unit, record_of
+
+_HALO_PX = 1024
+
+
+class Placing:
+    def __init__(self, job: Job) -> None:
+        self.job, self._index = job, shapely.STRtree(job.footprints)
+        self.records = {sheet: self._record(sheet) for sheet in job.sheets}
+        self.sheets = job.sheets  # Those that the run needs.
+        if job.area is not None:
+            near = self._index.query(job.area, "dwithin", REACH_M + _HALO_PX * job.grid.resolution_m)
+            self.sheets = [job.sheets[index] for index in sorted(near)]
+        self._unreadable = {
+            record_of(job.folder, "align", Path(row.source).name, row.name, row.year): (row, error)
+            for row, error in job.unreadable.items()
+        }
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [record.name for record in (*map(self.records.__getitem__, self.sheets), *sorted(self._unreadable))]
+
+    @property
+    def is_done(self) -> bool:
+        return all(self.records[sheet].exists() for sheet in self.sheets)
+
+    def placed(self) -> dict[Sheet, PlacedSheet]:
+        """A sheet that is still to be placed is where its header says. One that failed is left out."""
+        crs, needed, placed = self.job.grid.crs, set(self.sheets), {}
+        for sheet, record in self.records.items():
+            if record.exists():
+                placed[sheet] = PlacedSheet.read(record, sheet, crs)
+            elif sheet in needed and not has_failed(record):
+                placed[sheet] = PlacedSheet(sheet, crs)
+        return placed
+
+    def note_unreadable(self) -> None:
+        for record, (row, error) in self._unreadable.items():
+            record_failure(record, Path(row.source).name, str(error))
+
+    @cached_property
+    def waves(self) -> list[list[Unit]]:
+        """The newest edition of each place first. A wave must be done before the next starts, which aligns to it."""
+        left = {sheet: self._earlier_shift(sheet) for sheet in self.sheets if not self.records[sheet].exists()}
+        levels: dict[Sheet, int] = {}
+        waves = defaultdict(list)
+        for sheet in sorted(left, key=lambda s: (not left[s], -s.year, s.row.scale or inf, -s.row.year_from)):
+            others, against = self._neighbours(sheet)
+            levels[sheet] = 1 + max((levels[other] for other in others if other in levels), default=0)
+            neighbours = [(other, self.records[other]) for other in others]
+            work = partial(
+                align_sheet,
+                sheet=sheet,
+                neighbours=neighbours,
+                against=against,
+                crs=self.job.grid.crs,
+                kept=left[sheet],
+            )
+            waves[levels[sheet]].append(Unit(sheet.file_name, self.records[sheet], work))
+        return [waves[level] for level in sorted(waves)]
+
+    def _neighbours(self, sheet: Sheet) -> tuple[list[Sheet], str]:
+        """The sheets that it may be aligned to, and a name for that set."""
+        own, sheets = sheet.footprint(self.job.grid.crs), self.job.sheets
+        others = [
+            sheets[index]
+            for index in sorted(self._index.query(own, "dwithin", REACH_M))
+            if sheets[index].year != sheet.year
+            or (sheets[index] is not sheet and is_same_place(own, self.job.footprints[index], share=0.7))
+        ]
+        return others, fingerprint([other.id for other in others])
+
+    def _attempts(self, sheet: Sheet, versions: dict[str, int]) -> Iterator[Path]:
+        return (record_of(self.job.folder, "align", sheet.id, attempt, versions=versions) for attempt in count())
+
+    def _record(self, sheet: Sheet) -> Path:
+        """A shift into the frame is final. Any other is measured again when the sheet's neighbours change."""
+
+        def holds(record: Path) -> bool:
+            shift = PlacedSheet.read(record, sheet, self.job.grid.crs).shift
+            return shift.in_frame or shift.against == self._neighbours(sheet)[1]
+
+        return next(record for record in self._attempts(sheet, VERSIONS) if not record.exists() or holds(record))
+
+    def _earlier_shift(self, sheet: Sheet) -> Path | None:
+        """Where an earlier version of the stage put the sheet. It stays there, so that buildings keep their ids."""
+        for version in range(VERSIONS["align"] - 1, 0, -1):
+            for record in takewhile(Path.exists, self._attempts(sheet, {"align": version})):
+                if PlacedSheet.read(record, sheet, self.job.grid.crs).shift.in_frame:
+                    return record
+        return None

@@ -1,0 +1,48 @@
+"""What only a scan's pixels can tell: whether it is whole, where its collar is, and the colour of its paper."""
+
+from dataclasses import dataclass
+from itertools import product
+from math import ceil
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from model_core.paper import WHITE_PAPER, Colour, ground_colours, paper_colour
+from pipeline.catalogue.sheet import Sheet
+from pipeline.scans.collar import find_neatline
+from pipeline.scans.pixels import ScanPixels, reduced, scan_pixels
+
+_OVERVIEW_PX = 2560
+_STRIP_PX = 512
+_MOSAIC_PIXELS = 10**9  # No sheet of paper is so large. Such a scan has no collar, and is only sampled.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    neatline: list[list[float]] | None = None  # Corners in scan pixels, if none was stated and one was found.
+    paper: Colour | None = None  # None if there is no ink on it.
+
+
+def survey(sheet: Sheet) -> Survey:
+    width, height = sheet.placement.size_xy
+    scan = scan_pixels(sheet.row.location, sheet.id)
+    if width * height > _MOSAIC_PIXELS:
+        starts = product(*(np.linspace(0, side - _STRIP_PX, 8, dtype=int).tolist() for side in (width, height)))
+        samples = (scan.read(Window(x, y, _STRIP_PX, _STRIP_PX))[0] for x, y in starts)
+        return Survey(paper=paper_colour(np.concatenate([*map(ground_colours, samples)])) or WHITE_PAPER)
+    step = min(ceil(max(width, height) / _OVERVIEW_PX), width, height)
+    overview = _overview(scan, width, height, step)
+    corners = None if sheet.neatline else find_neatline(overview)
+    neatline = None if corners is None else (corners * step).round(2).tolist()
+    return Survey(neatline=neatline, paper=paper_colour(ground_colours(overview)))
+
+
+def _overview(scan: ScanPixels, width: int, height: int, step: int) -> NDArray[np.uint8]:
+    """Made from every pixel, and not from the file's own overviews, so that damage anywhere shows now."""
+    strips, rows = [], ceil(_STRIP_PX / step) * step
+    for top in range(0, height, rows):
+        rgb = scan.read(Window(0, top, width, min(rows, height - top)))[0]
+        if min(shape := (len(rgb) // step, width // step)):
+            strips.append(reduced(rgb[: shape[0] * step, : shape[1] * step], shape))
+    return np.concatenate(strips)

@@ -1,0 +1,87 @@
+"""A chunk of the cube as the model sees it: a frame for each year."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from model_core.frame import Frame, Print
+from model_core.paper import WHITE_PAPER, Colour
+from pipeline.cube.store import NO_SHEET, WHITE, Cube, Layer
+from pipeline.grid import Region
+
+_BORROWED_MODEL_PX = 80
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the work on a chunk needs to know of a sheet."""
+
+    zoom: float  # Brings its symbols to the model's size.
+    scan_px: float  # The size of its own pixel, in the cube's.
+    paper: Colour | None  # None if it is blank.
+    frame: str  # Sheets can be compared only if this is the same.
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    core: Region
+    halo_px: int
+    years: list[int]
+    sources: dict[str, Source]  # By sheet id.
+
+    @property
+    def region(self) -> Region:
+        return self.core.padded(self.halo_px)
+
+    def numbered(self, cube: Cube) -> dict[int, Source]:
+        return {n: self.sources[e["id"]] for n, e in enumerate(cube.sheets, start=1) if e["id"] in self.sources}
+
+
+def frame_of(layer: Layer, region: Region, sources: dict[int, Source]) -> Frame:
+    """One year, in parts if its sheets here differ in scale."""
+    numbers: dict[float, list[int]] = defaultdict(list)
+    for number in layer.numbers():
+        numbers[sources[number].zoom].append(number)
+    prints = {number: Print(source.paper or WHITE_PAPER, source.scan_px) for number, source in sources.items()}
+    whole = Frame(
+        layer.pixels, region.edges[:2], max(numbers), layer.sheets != NO_SHEET, sheets=layer.sheets, prints=prints
+    )
+    if len(numbers) == 1:
+        return whole
+    parts = (replace(whole, symbol_zoom=zoom, covered=np.isin(layer.sheets, own)) for zoom, own in numbers.items())
+    return replace(whole, parts=tuple(parts))
+
+
+def comparable(layers: dict[int, Layer], sources: dict[int, Source]) -> dict[int, Layer]:
+    """Where sheets did not lock on to one another, only the group with the most editions there is kept."""
+    frames = sorted({source.frame for source in sources.values()})
+    if len(frames) == 1:
+        return layers
+
+    def on(layer: Layer, frame: str, inked: bool = False) -> NDArray[np.bool_]:
+        return np.isin(layer.sheets, [n for n, s in sources.items() if s.frame == frame and (s.paper or not inked)])
+
+    votes = [sum(on(layer, frame, inked=True).astype(np.uint16) for layer in layers.values()) for frame in frames]
+    winner, kept = np.array(votes).argmax(axis=0), {}
+    for year, layer in layers.items():
+        if (wins := np.any([on(layer, frame) & (winner == index) for index, frame in enumerate(frames)], axis=0)).any():
+            kept[year] = Layer(np.where(wins[..., None], layer.pixels, np.uint8(WHITE)), layer.sheets * wins)
+    return kept
+
+
+def borrow_edges(layers: dict[int, Layer], zoom: float) -> None:
+    """Beyond the edge of a year's sheets, go on with the pixels of the nearest year that has any.
+
+    A building across the border of two sheets of different years is then whole in both.
+    """
+    reach = np.ones((2 * round(_BORROWED_MODEL_PX / zoom) + 1,) * 2, np.uint8)
+    for year, layer in layers.items():
+        if not (mapped := layer.sheets != NO_SHEET).all():
+            wanted = cv2.dilate(mapped.view(np.uint8), reach).view(bool) & ~mapped
+            for other in sorted(layers, key=lambda other: abs(other - year))[1:]:
+                if (lent := wanted & (layers[other].sheets != NO_SHEET)).any():
+                    cv2.copyTo(layers[other].pixels, lent.view(np.uint8), layer.pixels)
+                    wanted &= ~lent
