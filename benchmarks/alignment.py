@@ -3,7 +3,7 @@
     python -m benchmarks.alignment [--series N] [--first-seed S] [--offset METRES] [--warp PX]
 
 All scans of a series claim the same ground. Each but the newest shows a town that is moved by half to
-all of the offset, so it also gains and loses ground. Buildings count wherever some scan shows them.
+all of the offset, so it also gains and loses ground. Each year is scored on all that its scan shows.
 """
 
 import argparse
@@ -30,7 +30,8 @@ from pipeline.synthetic_archive import PIXEL_M, TRANSFORM, YEARS, SyntheticArchi
 class MisplacedSeries:
     archive: SyntheticArchive
     fields: list[np.ndarray]  # For each pixel of each scan, how far it lies from its true place.
-    truth: np.ndarray  # With a margin all round, and only what each scan shows.
+    truth: np.ndarray  # With a margin all round.
+    shown: np.ndarray  # The ground that each scan shows.
     margin: int
 
     @classmethod
@@ -39,7 +40,7 @@ class MisplacedSeries:
         whole, scan = side + 2 * margin, np.s_[margin:-margin, margin:-margin]
         town = make_series(seed, whole, whole, buildings=round(60 * (whole / 640) ** 2), **looks)
         editions: list[Edition] = []
-        fields, truth = [], []
+        fields, shown = [], []
         for edition in town:
             moves = (0, 0) if edition is town[-1] else (rng.uniform(0.5, 1) * offset_m / PIXEL_M, warp_px)
             moved, field = displaced(rng, edition, *moves)
@@ -47,12 +48,14 @@ class MisplacedSeries:
             fields.append(field[scan])
             places = np.rint(np.indices((side, side))[::-1].transpose(1, 2, 0) + margin - field[scan]).astype(np.int32)
             rim = np.concatenate([places[0], places[:, -1], places[-1, ::-1], places[::-1, 0]])
-            truth.append(edition.labels * cv2.fillPoly(np.zeros((whole, whole), np.uint8), [rim], 1))
-        return cls(SyntheticArchive(editions, YEARS[-len(town) :]), fields, np.stack(truth), margin)
+            shown.append(cv2.fillPoly(np.zeros((whole, whole), np.uint8), [rim], 1))
+        truth = np.stack([edition.labels for edition in town])
+        return cls(SyntheticArchive(editions, YEARS[-len(town) :]), fields, truth, np.stack(shown), margin)
 
     def score(self, out: Path) -> Tally:
         corner = TRANSFORM @ Affine.translation(-self.margin, -self.margin)
-        return tally(found_labels(out, self.archive.years, self.truth.shape[1:], corner), self.truth)
+        found = found_labels(out, self.archive.years, self.truth.shape[1:], corner)
+        return tally(found * self.shown, self.truth * self.shown)
 
     def residuals_px(self, catalogue: Path, out: Path) -> np.ndarray:
         """On a lattice over every scan but the newest, also where it overlaps no other."""

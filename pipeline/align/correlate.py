@@ -29,7 +29,7 @@ class Linework(NamedTuple):
         return bool(cv2.meanStdDev(self.channels)[1][:, 0].max() < 0.04)
 
 
-def linework(patch: Patch) -> Linework:
+def linework(patch: Patch, ink_weight: float) -> Linework:
     """Without paper, tints and the sheet's own edge, which differ between editions.
 
     A street is two lines in one edition and a solid band in another. Its direction is the same in both.
@@ -39,7 +39,7 @@ def linework(patch: Patch) -> Linework:
     dx, dy = (cv2.Sobel(grey, cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1)))
     tensor: Any = cv2.GaussianBlur(cv2.merge([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy]), (0, 0), 1.5)
     cos, sin, energy = np.moveaxis(tensor, 2, 0)
-    channels: NDArray[Any] = cv2.merge([ink / 2, cos / (energy + 60), sin / (energy + 60)])
+    channels: NDArray[Any] = cv2.merge([ink * ink_weight, cos / (energy + 60), sin / (energy + 60)])
     channels -= cv2.blur(channels, (25, 25))
     if not patch.covered.all():
         channels *= cv2.erode(patch.covered.view(np.uint8), np.ones((11, 11)))[..., None]

@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-# Distortions to choose from: how far one reaches, as a share of the sheet, and its size in pixels.
-_DISTORTIONS = (0.5, 0.05), (0.5, 1.0), (0.3, 2.0), (0.3, 6.0), (0.15, 1.5), (0.15, 4.0), (0.07, 2.5)
-_TILT_PX = 6.0
+# Distortions to choose from, calmest first: how far one reaches, as a share of the sheet, and its size in pixels.
+_DISTORTIONS = (0.5, 0.0), (0.5, 0.05), (0.5, 1.0), (0.3, 2.0), (0.3, 6.0), (0.15, 1.5), (0.15, 4.0), (0.07, 2.5)
+_TILT_PX = 6.0  # Any distortion but the first comes with a plane, for stretch and turn.
+_BEYOND = 0.12
+_MARGIN = 0.1  # In log likelihood for each match. A livelier distortion must do this much better, as patches overlap.
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A Gaussian process: a damped plane for stretch and turn, and a distortion that fades away from the matches."""
+    """A Gaussian process: a damped plane, and a distortion that fades away from the matches."""
 
     places: NDArray[np.float64]  # In units of the sheet's size, from the matches' middle.
     mean: NDArray[np.float64]
@@ -24,25 +26,29 @@ class Field:
     evidence: float  # The log likelihood of the matches.
 
     def at(self, places: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A little way beyond the matches it stops changing."""
+        places = places.clip(self.places.min(axis=0) - _BEYOND, self.places.max(axis=0) + _BEYOND)
         return np.asarray(self.mean + _covariance(places, self.places, self.distortion) @ self.weights)
 
 
 def fit_field(places: NDArray[np.float64], offsets: NDArray[np.float64], doubts: NDArray[np.float64]) -> Field:
     """`offsets` are in pixels, and `doubts` their covariances. A match that the others contradict is doubted more."""
-    field = _fitted(places, offsets, doubts, _DISTORTIONS[3])
+    field = _fitted(places, offsets, doubts, _DISTORTIONS[4])
     for choose in (False, True, False):
         surprise = np.einsum("ni,nij,nj->n", field.misses, np.linalg.inv(doubts + np.eye(2) / 2), field.misses)
         widening = np.einsum("n,ni,nj->nij", (surprise / 3 - 1).clip(0, 9), field.misses, field.misses)
-        fields = (
-            _fitted(places, offsets, doubts + widening, d) for d in (_DISTORTIONS if choose else [field.distortion])
-        )
-        field = max(fields, key=lambda own: own.evidence)
+        choices = _DISTORTIONS if choose else [field.distortion]
+        fields = [_fitted(places, offsets, doubts + widening, distortion) for distortion in choices]
+        least = max(own.evidence for own in fields) - _MARGIN * len(places)
+        field = next(own for own in fields if own.evidence >= least)
     return field
 
 
 def _covariance(a: NDArray[np.float64], b: NDArray[np.float64], distortion: tuple[float, float]) -> NDArray[np.float64]:
     reach, size = distortion
-    return np.asarray(_TILT_PX**2 * (1 + a @ b.T) + size**2 * np.exp(-0.5 * cdist(a, b, "sqeuclidean") / reach**2))
+    return np.asarray(
+        _TILT_PX**2 * (1 + bool(size) * a @ b.T) + size**2 * np.exp(-0.5 * cdist(a, b, "sqeuclidean") / reach**2)
+    )
 
 
 def _fitted(

@@ -64,6 +64,12 @@ class Matcher:
         return max(max(s.pixel_m(self.own.crs), (s.row.scale or 0) * 0.0254 / _FINEST_DPI) for s in sheets)
 
     @cached_property
+    def _ink_weight(self) -> float:
+        """Reduced to a smaller scale, a street is a dark line. Drawn at that scale, it is a light one between two."""
+        own, other = (placed.sheet.pixel_m(self.own.crs) for placed in (self.own, self.references[0]))
+        return 0.5 if 1 / 1.5 < own / other < 1.5 else 0.25
+
+    @cached_property
     def _mapped(self) -> BaseGeometry:
         return shapely.union_all([reference.ground for reference in self.references])
 
@@ -141,7 +147,7 @@ class Matcher:
                     np.copyto(patch.pixels, whole.pixels, where=whole.covered[..., None])
                 if (whole := Patch(patch.pixels, patch.covered | (whole.covered if whole else False))).covered.all():
                     break
-        return linework(whole) if whole else Linework(np.zeros((*region.shape, 3), np.float32))
+        return linework(whole, self._ink_weight) if whole else Linework(np.zeros((*region.shape, 3), np.float32))
 
 
 def _spread(area: BaseGeometry, grid: Grid, side_px: int, most: int, least_step_px: float) -> list[Region]:
