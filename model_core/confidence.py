@@ -10,17 +10,19 @@ from model_core.tracks import Track
 
 # A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
 WEIGHTS = {
-    "one": -4.17,
-    "best_detection": 1.66,
-    "mean_detection": 7.31,
-    "presence": 0.19,
-    "sightings": 0.72,
-    "denied": -2.14,
-    "fleeting": -2.1,
-    "lettering": -3.15,
-    "ink": -3.54,
-    "uncontested": -0.38,
+    "one": -4.31,
+    "best_detection": 1.47,
+    "mean_detection": 7.26,
+    "presence": 0.23,
+    "sightings": 0.75,
+    "denied": -1.93,
+    "fleeting": -2.25,
+    "lettering": -3.24,
+    "ink": -3.58,
+    "uncontested": -0.31,
+    "patch": -8.63,
 }
+_HALL_PX = 400  # A patch of tint or a blot can pass for a doubtful building of more than this area.
 _MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
 
 
@@ -28,6 +30,7 @@ def traits(track: Track, evidence: Evidence) -> dict[str, float]:
     shown = sorted(track.footprints)
     best = max(shown, key=track.detected.__getitem__)
     absent = set(range(len(evidence.frames))) - set(shown) - set(track.unknown)
+    veils, halls = evidence.veil_shares(track.footprints[best], best), track.footprints[best].area / _HALL_PX
     return {
         "one": 1,
         "best_detection": track.detected[best],
@@ -39,7 +42,8 @@ def traits(track: Track, evidence: Evidence) -> dict[str, float]:
         "fleeting": float(bool(absent) and min(absent) < shown[0] and max(absent) > shown[-1]) / len(shown),
         "uncontested": float(len(shown) == 1 and not absent),
         "ink": [*track.unknown.values()].count("ink") / (len(track.unknown) + len(shown)),
-        "lettering": evidence.veil_shares(track.footprints[best], best)["lettering"],
+        "lettering": veils["lettering"],
+        "patch": max(veils["tint"], veils["damage"]) * (1 - track.detected[best]) * log(max(halls, 1)),
     }
 
 

@@ -65,10 +65,6 @@ class Evidence:
         shares = self.veil_shares(footprint, edition) | {"tint": around["tint"]}
         return next((kind for kind, least in _VEILED.items() if shares[kind] > least), None)
 
-    def is_hidden(self, footprint: Footprint, edition: int) -> bool:
-        shares = self.veil_shares(footprint, edition)
-        return max(shares["tint"], shares["damage"]) > 0.5
-
     def is_too_coarse(self, footprint: Footprint, seen: int, edition: int) -> bool:
         """Whether the edition's scale or its scan is coarser than that of `seen`, and too coarse for this size."""
         box, side = self._box(footprint), sqrt(footprint.area) / self.zoom

@@ -49,14 +49,19 @@ def _is_building(track: Track, min_confidence: float) -> bool:
 
 def _drop_baseless(track: Track, evidence: Evidence) -> None:
     """Sightings off the edition's own sheets, and the tracker's lone word where no building could be drawn."""
-    best = max(track.footprints, key=track.detected.__getitem__, default=0)
-    for edition, footprint in list(track.footprints.items()):
-        if evidence.mapped(footprint, edition) < _TO_SHOW or (
-            edition != best
-            and track.detected[edition] < _DETECTED
-            and (evidence.is_too_coarse(footprint, best, edition) or evidence.is_hidden(footprint, edition))
-        ):
-            del track.footprints[edition]
+    best, shown = max(track.footprints, key=track.detected.__getitem__, default=0), dict(track.footprints)
+
+    def is_baseless(footprint: Footprint, edition: int) -> bool:
+        if evidence.mapped(footprint, edition) < _TO_SHOW:
+            return True
+        if edition == best or track.detected[edition] >= _DETECTED:
+            return False
+        is_veiled = max(evidence.veil_shares(footprint, edition).values()) > 0.5
+        return evidence.is_too_coarse(footprint, best, edition) or (
+            is_veiled and not evidence.likeness(shown[best], best, edition).is_alike
+        )
+
+    track.footprints = {edition: own for edition, own in shown.items() if not is_baseless(own, edition)}
 
 
 class _Series:
@@ -86,7 +91,10 @@ class _Series:
         doubts, first, last = {}, min(track.footprints), max(track.footprints)
         for edition in self._editions:
             if edition not in track.footprints:
-                seen = min(track.footprints, key=lambda other: abs(other - edition))
+                by_time = sorted(track.footprints, key=lambda other: abs(other - edition))
+                seen = next(
+                    (e for e in by_time if self._evidence.mapped(track.footprints[e], edition) >= _TO_DENY), first
+                )
                 if reason := self._doubt(track, seen, edition) or ("missed" if first < edition < last else None):
                     doubts[edition] = reason
         return doubts

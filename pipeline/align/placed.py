@@ -47,7 +47,7 @@ class PlacedSheet:
         stored = json.loads(record.read_bytes())
         survey = stored.pop("survey", {})
         paper = survey.get("paper") and tuple(survey["paper"])
-        return cls(sheet, crs, Survey(neatline=survey.get("neatline"), paper=paper), Shift(**stored))
+        return cls(sheet, crs, Survey(**survey | {"paper": paper}), Shift(**stored))
 
     def write(self, record: Path) -> None:
         write_json(record, asdict(self.shift) | {"survey": asdict(self.survey)})

@@ -37,7 +37,7 @@ def is_same_place(a: shapely.Geometry, b: shapely.Geometry, share: float = _SAME
 def _measure(own: PlacedSheet, placed: list[PlacedSheet]) -> Shift:
     """Sheets in the run's frame are tried first. What is near in time looks most alike."""
     placed = [other for other in placed if other.survey.paper]
-    rivals = [other for other in placed if is_same_place(other.drawn, own.drawn)]
+    rivals = [other for other in placed if _must_match(own, other)]
     if not rivals:
         placed = [other for other in placed if other.shift.in_frame and _may_overlap(own, other)]
     placed.sort(
@@ -54,6 +54,11 @@ def _measure(own: PlacedSheet, placed: list[PlacedSheet]) -> Shift:
             if not any(other in rivals for other in references):
                 break
     return Shift(outcome="unmatched", frame=own.sheet.id) if rivals else UNMOVED
+
+
+def _must_match(own: PlacedSheet, other: PlacedSheet) -> bool:
+    """Scans that are mostly transparent can lie on the same ground and have none in common."""
+    return is_same_place(own.drawn, other.drawn) and own.survey.opaque + other.survey.opaque > 1 + _SAME_PLACE
 
 
 def _may_overlap(own: PlacedSheet, other: PlacedSheet) -> bool:

@@ -22,6 +22,7 @@ _MOSAIC_PIXELS = 10**9  # No sheet of paper is so large. Such a scan has no coll
 class Survey:
     neatline: list[list[float]] | None = None  # Corners in scan pixels, if none was stated and one was found.
     paper: Colour | None = None  # None if there is no ink on it.
+    opaque: float = 1  # The share of the scan that is not transparent.
 
 
 def survey(sheet: Sheet) -> Survey:
@@ -32,17 +33,18 @@ def survey(sheet: Sheet) -> Survey:
         samples = (scan.read(Window(x, y, _STRIP_PX, _STRIP_PX))[0] for x, y in starts)
         return Survey(paper=paper_colour(np.concatenate([*map(ground_colours, samples)])) or WHITE_PAPER)
     step = min(ceil(max(width, height) / _OVERVIEW_PX), width, height)
-    overview = _overview(scan, width, height, step)
+    overview, opaque = _overview(scan, width, height, step)
     corners = None if sheet.neatline else find_neatline(overview)
     neatline = None if corners is None else (corners * step).round(2).tolist()
-    return Survey(neatline=neatline, paper=paper_colour(ground_colours(overview)))
+    return Survey(neatline=neatline, paper=paper_colour(ground_colours(overview)), opaque=opaque)
 
 
-def _overview(scan: ScanPixels, width: int, height: int, step: int) -> NDArray[np.uint8]:
+def _overview(scan: ScanPixels, width: int, height: int, step: int) -> tuple[NDArray[np.uint8], float]:
     """Made from every pixel, and not from the file's own overviews, so that damage anywhere shows now."""
-    strips, rows = [], ceil(_STRIP_PX / step) * step
+    strips, clear, rows = [], 0, ceil(_STRIP_PX / step) * step
     for top in range(0, height, rows):
-        rgb = scan.read(Window(0, top, width, min(rows, height - top)))[0]
+        rgb, opaque = scan.read(Window(0, top, width, min(rows, height - top)))
+        clear += 0 if opaque is None else opaque.size - int(np.count_nonzero(opaque))
         if min(shape := (len(rgb) // step, width // step)):
             strips.append(reduced(rgb[: shape[0] * step, : shape[1] * step], shape))
-    return np.concatenate(strips)
+    return np.concatenate(strips), round(1 - clear / (width * height), 3)

@@ -132,6 +132,14 @@ def test_a_chunk_that_fails_is_reported_and_the_others_are_kept(catalogue, finis
     assert len(gpd.read_parquet(out / "buildings")) == len(gpd.read_parquet(finished / "buildings"))
 
 
+def test_a_truncated_scan_is_named_and_the_rest_is_published(catalogue, finished, tmp_path):
+    scans, name = shutil.copytree(catalogue.parent, tmp_path / "scans"), f"A1_{YEARS[-1]}.tif"
+    (scans / name).write_bytes((scans / name).read_bytes()[:50_000])
+    code, out, error = Command(tmp_path, "run", scans / catalogue.name, "--out", tmp_path / "out").finish()
+    assert code == 1 and f"{name}: not a readable image" in error and "buildings in 4 editions" in out
+    assert len(gpd.read_parquet(tmp_path / "out/buildings")) > 0.8 * len(gpd.read_parquet(finished / "buildings"))
+
+
 def test_each_model_actor_is_pinned_to_its_own_gpu(tmp_path):
     script = """
 import os, pathlib, sys

@@ -1,42 +1,14 @@
 import numpy as np
 import pytest
-import rasterio
 import xarray
 from affine import Affine
 from pyproj import CRS
 from rasterio.control import GroundControlPoint
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
-from pipeline.cube.store import Cube
 from pipeline.grid import Region
-from pipeline.run.job import check_job, claimed
-from pipeline.run.serial import fill_cube
-from pipeline.run.settings import Settings
-from pipeline.synthetic_archive import NORTH, PIXEL_M, TRANSFORM, WEST, write_scan
-
-LEFT, TOP = int(WEST / PIXEL_M), -int(NORTH / PIXEL_M)
-SHEET = Region(LEFT, TOP, LEFT + 512, TOP + 512)
-
-
-def ingest(folder, rows, header="path,year"):
-    (folder / "c.csv").write_text("\n".join([header, *rows]))
-    job = check_job(folder / "c.csv", folder / "out", Settings(crs="EPSG:2056", resolution=PIXEL_M))
-    with claimed(job):
-        plan = fill_cube(job)
-    return Cube(folder / "out/cube.zarr"), plan
-
-
-def write_bands(path, bands, **profile):
-    profile = {"crs": "EPSG:2056", "transform": TRANSFORM} | profile
-    return rasterio.open(path, "w", "GTiff", bands.shape[2], bands.shape[1], len(bands), dtype=bands.dtype, **profile)
-
-
-def outcomes(plan):
-    return [placed.shift.outcome for placed in plan.placed.values()]
-
-
-def difference(a, b):
-    return np.abs(a.astype(int) - b)[8:-8, 8:-8].mean()
+from pipeline.synthetic_archive import NORTH, TRANSFORM, WEST, write_scan
+from tests.pipeline.cubes import LEFT, SHEET, TOP, difference, ingest, write_bands
 
 
 @pytest.fixture
@@ -126,40 +98,3 @@ def test_the_cube_keeps_its_chunks_as_the_archive_grows_and_drops_a_removed_shee
     assert np.array_equal(cube.read(1900, far).pixels, image[::-1])
     assert len([path for path in (tmp_path / "out/cube.zarr/pixels/c").rglob("*") if path.is_file()]) <= 9
     assert not ingest(tmp_path, ["a.tif,1900", "far.tif,1850"])[0].read(1900, far).sheets.any()
-
-
-def test_shifts_between_editions_are_measured_to_a_fraction_of_a_pixel(tmp_path, archive):
-    archive.write(tmp_path)
-    _, plan = ingest(tmp_path, [f"A1_{year}.tif,{year}" for year in archive.years])
-    places = np.random.default_rng(0).uniform([WEST, NORTH - 640], [WEST + 640, NORTH], (20, 2))
-    for sheet, edition in zip(plan.job.sheets, archive.editions, strict=True):
-        measured = plan.job.grid.to_pixels(plan.placed[sheet].shift.at(places))
-        assert np.abs(measured - edition.shift_xy).max() < 0.5
-
-
-def test_a_stretched_sheet_is_straightened_and_a_placed_one_never_moves(tmp_path, image):
-    write_scan(tmp_path / "old.tif", image)
-    write_scan(tmp_path / "new.tif", image, TRANSFORM @ Affine.translation(4, -9) @ Affine.scale(1.008))
-    ingest(tmp_path, ["old.tif,1900"])
-    cube, _ = ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])
-    assert np.array_equal(cube.read(1900, SHEET).pixels, image)
-    assert difference(cube.read(1950, SHEET).pixels, image) < difference(np.roll(image, 1, 0), image) / 2
-
-
-def test_a_sheet_that_matches_nothing_is_not_moved(tmp_path, image):
-    write_scan(tmp_path / "new.tif", image)
-    write_scan(tmp_path / "old.tif", np.rot90(image))
-    cube, plan = ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])
-    assert plan.placed[plan.job.sheets[0]].shift.outcome == "unmatched"
-    assert np.array_equal(cube.read(1900, SHEET).pixels, np.rot90(image))
-
-
-def test_correcting_a_misplaced_sheet_brings_the_others_into_the_frame(tmp_path, image):
-    rows = [f"{year}.tif,{year}" for year in (1900, 1920, 1940)]
-    for year, off in ((1900, 0), (1920, 3), (1940, 0)):
-        write_scan(tmp_path / f"{year}.tif", np.rot90(image, year == 1940), TRANSFORM @ Affine.translation(off, 0))
-    assert outcomes(ingest(tmp_path, rows)[1]) == ["adrift", "unmatched", "anchor"]
-    write_scan(tmp_path / "1940.tif", image)
-    cube, plan = ingest(tmp_path, rows)
-    assert outcomes(plan) == ["aligned", "aligned", "anchor"]
-    assert difference(cube.read(1920, SHEET).pixels, image) < 1

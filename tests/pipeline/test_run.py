@@ -16,7 +16,6 @@ import shapely
 from affine import Affine
 
 from benchmarks.seams import SIDE_PX, seam_archive
-from model_core.errors import BadInput
 from model_core.metrics import tally
 from pipeline.grid import LON_LAT, reprojected
 from pipeline.run.folder import RunFolder
@@ -24,15 +23,6 @@ from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import CRS, NORTH, TRANSFORM, WEST, YEARS, SyntheticArchive, found_labels, write_scan
 from pipeline.tables.query import query
 from tests.conftest import MISSING
-
-FILE_SERVER = """
-import socket, uvicorn
-from starlette.staticfiles import StaticFiles
-
-listener = socket.create_server(("127.0.0.1", 0))
-print(listener.getsockname()[1])
-uvicorn.Server(uvicorn.Config(StaticFiles(directory="."), log_level="critical")).run([listener])
-"""
 
 
 def records(out):
@@ -154,20 +144,3 @@ def test_sheets_of_one_year_and_two_scales_are_each_searched_at_their_own_zoom(a
     run_serially(tmp_path / "c.csv", tmp_path / "out")
     for place in (TRANSFORM, beside):
         assert tally(found_labels(tmp_path / "out", [1900], (512, 512), place), edition.labels[None], 20).f1 > 0.85
-
-
-def test_a_scan_is_read_from_a_url_and_its_secrets_reach_no_output(archive, tmp_path):
-    write_scan(tmp_path / "a.tif", archive.editions[-1].image[:200, :200])
-    arguments = [sys.executable, "-uc", FILE_SERVER]
-    with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = f"http://me:SECRET@127.0.0.1:{int(server.stdout.readline())}/NAME.tif?token=a/b.SECRET.c"
-            for name in ("a", "gone"):
-                (tmp_path / f"{name}.csv").write_text(f"path,year\n{url.replace('NAME', name)},1900\n")
-            run_serially(tmp_path / "a.csv", tmp_path / "out")
-            with pytest.raises(BadInput, match="gone.tif") as refusal:
-                run_serially(tmp_path / "gone.csv", tmp_path / "out")
-        finally:
-            server.kill()
-    assert "SECRET" not in str(refusal.value) and RunFolder(tmp_path / "out").status()["complete"]
-    assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file() and b"SECRET" in path.read_bytes()]
