@@ -1,9 +1,10 @@
 """Linked F1 and what alignment leaves, on synthetic series whose editions are far apart and warped.
 
-    python -m benchmarks.alignment [--series N] [--first-seed S] [--offset METRES] [--warp PX]
+    python -m benchmarks.alignment [--series N] [--first-seed S] [--offset METRES] [--warp PX] [--other-ground]
 
-All scans of a series claim the same ground. Each but the newest shows a town that is moved by half to
-all of the offset, so it also gains and loses ground. Each year is scored on all that its scan shows.
+Each scan but the newest is off by half to all of the offset. By default its georeferencing is wrong. With
+`--other-ground` all scans claim the same ground and show different ground, so that much of it has one edition
+only, and a warp that nothing can reveal. Each year is scored on all that its scan shows.
 """
 
 import argparse
@@ -11,14 +12,16 @@ import tempfile
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
 from affine import Affine
 
 from model_core.metrics import Tally, tally
+from model_core.synthetic.curves import heading
 from model_core.synthetic.hazards import displaced
-from model_core.synthetic.series import Edition, make_series
+from model_core.synthetic.series import make_series
 from pipeline.run.job import check_job
 from pipeline.run.placing import Placing
 from pipeline.run.serial import run_serially
@@ -35,22 +38,23 @@ class MisplacedSeries:
     margin: int
 
     @classmethod
-    def draw(cls, seed: int, side: int, offset_m: float, warp_px: float, **looks: object) -> "MisplacedSeries":
-        rng, margin = np.random.default_rng(seed), ceil(offset_m / PIXEL_M + warp_px)
-        whole, scan = side + 2 * margin, np.s_[margin:-margin, margin:-margin]
-        town = make_series(seed, whole, whole, buildings=round(60 * (whole / 640) ** 2), **looks)
-        editions: list[Edition] = []
-        fields, shown = [], []
-        for edition in town:
-            moves = (0, 0) if edition is town[-1] else (rng.uniform(0.5, 1) * offset_m / PIXEL_M, warp_px)
-            moved, field = displaced(rng, edition, *moves)
-            editions.append(replace(moved, image=moved.image[scan], labels=moved.labels[scan]))
+    def draw(cls, seed: int, side: int, offset_m: float, warp_px: float, other_ground: bool, editions: int = 4) -> Self:
+        rng, margin = np.random.default_rng(seed), ceil(offset_m / PIXEL_M * other_ground + warp_px)
+        whole, scan, years = side + 2 * margin, np.s_[margin:-margin, margin:-margin], YEARS[-editions:]
+        town = make_series(seed, whole, whole, buildings=round(60 * (whole / 640) ** 2), editions=editions)
+        scans, fields, shown, misplaced = [], [], [], {}
+        for year, edition in zip(years, town, strict=True):
+            is_off = edition is not town[-1]
+            offset_px = is_off * rng.uniform(0.5, 1) * offset_m / PIXEL_M
+            moved, field = displaced(rng, edition, offset_px * other_ground, is_off * warp_px)
+            misplaced[year] = (0, 0) if other_ground else tuple(offset_px * heading(rng.uniform(0, 6.3)))
+            scans.append(replace(moved, image=moved.image[scan], labels=moved.labels[scan]))
             fields.append(field[scan])
             places = np.rint(np.indices((side, side))[::-1].transpose(1, 2, 0) + margin - field[scan]).astype(np.int32)
             rim = np.concatenate([places[0], places[:, -1], places[-1, ::-1], places[::-1, 0]])
             shown.append(cv2.fillPoly(np.zeros((whole, whole), np.uint8), [rim], 1))
         truth = np.stack([edition.labels for edition in town])
-        return cls(SyntheticArchive(editions, YEARS[-len(town) :]), fields, truth, np.stack(shown), margin)
+        return cls(SyntheticArchive(scans, years, misplaced), fields, truth, np.stack(shown), margin)
 
     def score(self, out: Path) -> Tally:
         corner = TRANSFORM @ Affine.translation(-self.margin, -self.margin)
@@ -63,8 +67,8 @@ class MisplacedSeries:
         residuals = []
         for placed, field in list(zip(Placing(job).placed().values(), self.fields, strict=True))[:-1]:
             pixels = np.indices(field.shape[:2])[::-1].transpose(1, 2, 0)[8::16, 8::16].reshape(-1, 2)
-            drawn = np.stack(TRANSFORM @ tuple(pixels.T + 0.5), axis=-1)
-            measured = job.grid.to_pixels(drawn - placed.shift.undone(drawn))
+            claimed = np.stack(TRANSFORM @ tuple(pixels.T + 0.5), axis=-1)
+            measured = job.grid.to_pixels(claimed - placed.shift.undone(placed.sheet.placement.to_ground(pixels + 0.5)))
             residuals.append(np.linalg.norm(measured - field[pixels[:, 1], pixels[:, 0]], axis=1))
         return np.array(residuals)
 
@@ -76,10 +80,11 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=768)
     parser.add_argument("--offset", type=float, default=220)
     parser.add_argument("--warp", type=float, default=8)
+    parser.add_argument("--other-ground", action="store_true")
     arguments = parser.parse_args()
     score, residuals = Tally(), []
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.series):
-        series = MisplacedSeries.draw(seed, arguments.side, arguments.offset, arguments.warp)
+        series = MisplacedSeries.draw(seed, arguments.side, arguments.offset, arguments.warp, arguments.other_ground)
         with tempfile.TemporaryDirectory() as scratch:
             run_serially(catalogue := series.archive.write(Path(scratch, "scans")), out := Path(scratch, "out"))
             score += series.score(out)

@@ -66,7 +66,9 @@ def _summary(plan: Plan, out: Path) -> str:
     span = f"{len(years)} editions, {years[0]} to {years[-1]}" if len(years) > 1 else f"the edition of {years[0]}"
     lines = [f"{counts['buildings']:,} buildings in {span}; {counts['demolished']:,} demolished."]
     if unmatched := [sheet.file_name for sheet in plan.used_sheets if not plan.placed[sheet].shift.in_frame]:
-        lines.append(f"Could not be aligned: {some(unmatched)}. Buildings there are flagged `unaligned`.")
+        lines.append(
+            f"Could not be aligned: {some(unmatched)}. Where they overlap others, buildings are flagged `unaligned`."
+        )
     for name in plan.job.folder.published_layers():
         earlier = "" if name in plan.job.layers else " (from an earlier run; give its --model to bring it up to date)"
         lines.append(f"Layer: {out / 'layers' / name}{earlier}")

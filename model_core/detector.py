@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torchvision.ops import nms
 
 from model_core.device import device_of, fastest_precision, freeze
@@ -23,9 +24,12 @@ _settings_folder = tempfile.TemporaryDirectory(prefix="mapstrata-yolo-")
 os.environ.update(
     YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder.name
 )
+_pillow_open = Image.open
 from ultralytics.nn.tasks import DetectionModel  # noqa: E402
 from ultralytics.optim.muon import MuSGD as MuSGD  # noqa: E402
 from ultralytics.utils.tal import dist2bbox, make_anchors  # noqa: E402
+
+Image.open = _pillow_open  # Ultralytics puts in one that answers a damaged image with an ImportError.
 
 TILE_PX = 256
 CONTEXT_PX = 32

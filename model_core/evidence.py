@@ -21,6 +21,7 @@ _RIM_PX = 8
 _VEILED = {"tint": 0.15, "damage": 0.3, "lettering": 0.35}
 _SMALLEST_PX, _SMALLEST_SCAN_PX = 10, 3  # The side of what a coarser edition is sure to show.
 SURROUNDINGS_PX = 48
+_BRIGHTER = 4  # Than any of the sheet's paper, as a hole is.
 
 
 class Likeness(NamedTuple):
@@ -95,15 +96,20 @@ class Evidence:
             slip_xy=(right - slip, down - slip),
         )
 
-    def is_wiped(self, footprint: Footprint, edition: int, earlier: int, buildings: Sequence[Footprint]) -> bool:
-        """Whether the roads and contours that lay around an earlier edition's buildings are gone, and not flooded."""
+    def is_wiped(self, footprint: Footprint, edition: int, other: int, buildings: Sequence[Footprint]) -> bool:
+        """Whether the edition is blank here, and neither water nor open ground. `buildings` are those of `other`."""
+        frame, side = self.frames[edition], 2 * SURROUNDINGS_PX
         x, y = int(footprint.centre.real) - SURROUNDINGS_PX, int(footprint.centre.imag) - SURROUNDINGS_PX
-        side = 2 * SURROUNDINGS_PX
-        red, _, blue = cv2.mean(self.frames[edition].sample(x, y, side, self.zoom))[:3]
+        red, _, blue = ground = cv2.mean(frame.sample(x, y, side, self.zoom))[:3]
         if blue > red + 8 or (self._ink(edition, x, y, side) > 0.2).mean() > 0.002:
             return False
-        lines = (self._ink(earlier, x, y, side).max(axis=2) > 0.2) & (_grown(_painted(buildings, x, y, side), 3) == 0)
-        return bool(lines.mean() > 0.02)
+        if np.subtract(ground, frame.print_at(self._box(footprint)).paper).mean() > _BRIGHTER:
+            return True
+        lines = self._ink(other, x, y, side) * (_grown(_painted(buildings, x, y, side), 3) == 0)[..., None]
+        if other < edition:
+            return bool((lines.max(axis=2) > 0.2).mean() > 0.02)
+        # Roads come with new houses. Contours don't.
+        return min(_brown_share(lines), _brown_share(self._ink(edition, x - side, y - side, 3 * side))) > 0.01
 
     def _ink(self, edition: int, x: int, y: int, side: int) -> NDArray[Any]:
         """For each colour, 0 on the ground, whatever its tint, and 1 for black."""
@@ -122,6 +128,10 @@ def _painted(footprints: Sequence[Footprint], x: int, y: int, side: int) -> NDAr
         inside = (np.minimum(rows, columns) >= 0) & (np.maximum(rows, columns) < side)
         mask[rows[inside], columns[inside]] = 1
     return mask
+
+
+def _brown_share(ink: NDArray[Any]) -> float:
+    return float((ink[..., 2] - ink[..., 0] > 0.15).mean())
 
 
 def _grown(image: NDArray[Any], px: int) -> NDArray[Any]:

@@ -149,11 +149,9 @@ class _Series:
         slip = max(round(self._drift(track, seen, edition) / 2), SLIP_PX)
         if evidence.likeness(footprint, seen, edition, slip).filled > _INKED:
             return "ink"
-        earlier = next((e for e in reversed(range(edition)) if evidence.mapped(footprint, e) == 1), None)
-        if earlier is None:
-            return None
-        beside = [other.footprints[earlier] for other in self._near(footprint, earlier, 2 * SURROUNDINGS_PX)]
-        return "damage" if evidence.is_wiped(footprint, edition, earlier, [footprint, *beside]) else None
+        other = next((e for e in reversed(range(edition)) if evidence.mapped(footprint, e) == 1), seen)
+        beside = [near.footprints[other] for near in self._near(footprint, other, 2 * SURROUNDINGS_PX)]
+        return "damage" if evidence.is_wiped(footprint, edition, other, [footprint, *beside]) else None
 
     def _stood(self, track: Track, seen: int, edition: int) -> bool:
         return self._evidence.likeness(track.footprints[seen], seen, edition).is_alike

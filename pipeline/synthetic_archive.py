@@ -1,8 +1,8 @@
 """A synthetic series on the ground: GeoTIFF sheets with a catalogue, and a run scored against its truth."""
 
 import csv
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -28,6 +28,7 @@ YEARS = (1896, 1904, 1932, 1945)
 class SyntheticArchive:
     editions: Sequence[Edition]
     years: Sequence[int] = YEARS
+    misplaced_px: Mapping[int, tuple[float, float]] = field(default_factory=dict)  # By year: errors of georeferencing.
 
     def write(self, folder: Path, *, across: int = 1, missing: Sequence[tuple[int, str]] = ()) -> Path:
         """Cut each edition into `across`² sheets named A1, A2, B1 and so on, and return the catalogue.
@@ -47,7 +48,8 @@ class SyntheticArchive:
             rows.append((f"{name}_{year}.tif", name, year, SCALE))
             if not (path := folder / rows[-1][0]).exists():
                 pixels = edition.image[row * height :, column * width :][:height, :width]
-                write_scan(path, pixels, TRANSFORM @ Affine.translation(column * width, row * height))
+                right, down = self.misplaced_px.get(year, (0, 0))
+                write_scan(path, pixels, TRANSFORM @ Affine.translation(column * width + right, row * height + down))
         with (folder / "catalogue.csv").open("w", newline="") as catalogue:
             csv.writer(catalogue).writerows([("path", "sheet", "year", "scale"), *rows])
         return folder / "catalogue.csv"

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 from math import ceil, sqrt
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from pipeline.scans.warp import Patch, SheetReader
 _FINEST_DPI = 500  # A finer scan shows the paper's grain, and no more of the map.
 _WINDOW_PX, _WINDOWS, _MOST_SEARCH_PX = 192, 16, 136
 _PATCH_PX = 64, 128  # The fewer patches a sheet has for its size, the larger they are.
+_MOST_READS = 12  # Of sheets for one patch. Transparent ones could go on and on.
 _LEAD, _SURE_LEAD = 1.2, 3.0
 _FEWEST_MATCHES = 10  # To move a sheet far. One house that is matched with another makes fewer.
 _ROUGH_PX, _SURE_PX = 0.5, 3
@@ -77,6 +79,12 @@ class Matcher:
     def _editions(self) -> list[Sequence[PlacedSheet]]:
         return [self.references, [p for p in self.references if p.sheet.year != self.references[0].sheet.year]]
 
+    def shares_ink(self) -> bool:
+        """Whether, unmoved, it lies on enough of the references' line work that the two should have matched."""
+        pairs = self._pairs(self.own, Grid(self.own.crs, self._pixel_m), _CLOSE)
+        mapped = (pair for pair in pairs if min(np.mean(work.energy > 0) for work in pair[1:]) > 0.4)
+        return len(list(islice(mapped, 4))) == 4
+
     def _guesses(self) -> Iterator[tuple[Shift, float, int]]:
         """Each with the share and the number of patches that must bear it out.
 
@@ -106,18 +114,11 @@ class Matcher:
     def _refined(self, shift: Shift, step: _Pass) -> tuple[Shift | None, float]:
         """A better shift, and the share of the inked patches that bear it out."""
         grid, moved = Grid(self.own.crs, self._pixel_m * step.coarsening), replace(self.own, shift=shift)
-        found, asked, shared = [], 0, moved.ground & self._mapped
-        side_px = int(np.clip(sqrt(shared.area / step.patches) / grid.resolution_m, *_PATCH_PX))
-        for region in _spread(shared, grid, side_px, step.patches, side_px / 2):
-            if (own := self._read([moved], grid, region)).is_blank:
-                continue
-            around = region.padded(step.search_px)
-            layers = [self._read(sheets, grid, around).channels for sheets in self._editions[: step.editions]]
-            reference = Linework(np.sum(layers, axis=0))
-            if not reference.is_blank:
-                asked += 1
-                if seen := match(own, reference):
-                    found.append(seen._replace(place=region.edges[:2] + seen.place - seen.offset))
+        found, asked = [], 0
+        for region, own, reference in self._pairs(moved, grid, step):
+            asked += 1
+            if seen := match(own, reference):
+                found.append(seen._replace(place=region.edges[:2] + seen.place - seen.offset))
         if not found:
             return None, 0
         at_px, left_px, doubts = map(np.array, zip(*found, strict=True))
@@ -134,20 +135,33 @@ class Matcher:
         residual_m, agreed = round(float(np.median(misses[sure])) * grid.resolution_m, 3), int((misses < 2).sum())
         return replace(better, matches=agreed, residual_m=residual_m), agreed / asked
 
+    def _pairs(self, moved: PlacedSheet, grid: Grid, step: _Pass) -> Iterator[tuple[Region, Linework, Linework]]:
+        """Patches on which both sides have ink."""
+        shared = moved.ground & self._mapped
+        side_px = int(np.clip(sqrt(shared.area / step.patches) / grid.resolution_m, *_PATCH_PX))
+        for region in _spread(shared, grid, side_px, step.patches, side_px / 2):
+            if not (own := self._read([moved], grid, region)).is_blank:
+                around = region.padded(step.search_px)
+                layers = [self._read(sheets, grid, around).channels for sheets in self._editions[: step.editions]]
+                if not (reference := Linework(np.sum(layers, axis=0))).is_blank:
+                    yield region, own, reference
+
     @cached_property
     def _bounds(self) -> tuple[float, ...]:
         return tuple(np.add(self.own.ground.bounds, np.array([-1, -1, 1, 1]) * REACH_M))
 
     def _read(self, sheets: Sequence[PlacedSheet], grid: Grid, region: Region) -> Linework:
-        whole, outline = None, grid.outline_of(region)
+        whole, reads = Patch(np.full((*region.shape, 3), 255, np.uint8), np.zeros(region.shape, bool)), 0
+        rows, columns = np.mgrid[4 : region.shape[0] : 12, 4 : region.shape[1] : 12].reshape(2, -1)
+        probes = grid.to_metres(np.c_[columns + region.left, rows + region.top])
         for placed in sheets:
-            if placed.ground.intersects(outline):
-                patch = SheetReader(placed, grid).read(region)
-                if whole:
-                    np.copyto(patch.pixels, whole.pixels, where=whole.covered[..., None])
-                if (whole := Patch(patch.pixels, patch.covered | (whole.covered if whole else False))).covered.all():
-                    break
-        return linework(whole, self._ink_weight) if whole else Linework(np.zeros((*region.shape, 3), np.float32))
+            if not len(bare := probes[~whole.covered[rows, columns]]) or reads == _MOST_READS:
+                break
+            if shapely.contains_xy(placed.ground, *bare.T).sum() > min(0.04 * len(probes), 20):
+                patch, reads = SheetReader(placed, grid).read(region), reads + 1
+                cv2.copyTo(whole.pixels, whole.covered.view(np.uint8), patch.pixels)
+                whole = Patch(patch.pixels, patch.covered | whole.covered)
+        return linework(whole, self._ink_weight) if reads else Linework(np.zeros((*region.shape, 3), np.float32))
 
 
 def _spread(area: BaseGeometry, grid: Grid, side_px: int, most: int, least_step_px: float) -> list[Region]:

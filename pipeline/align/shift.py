@@ -29,6 +29,7 @@ class Shift:
     residual_m: float | None = None
     against: str = ""  # Names the set of sheets that overlapped it when it was measured.
     frame: str = ""  # Empty for the run's own; otherwise the id of the unmatched sheet that it goes with.
+    anchor: tuple[str, float, float] | None = None  # The one that it goes back to: its lasting name, and its middle.
 
     def at(self, points_xy: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.metres is None:

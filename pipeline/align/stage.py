@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import shapely
@@ -12,7 +13,7 @@ from pipeline.align.shift import MAX_OFFSET_M, Shift
 from pipeline.catalogue.sheet import Sheet
 from pipeline.scans.survey import survey
 
-_TRIES = 3
+_TRIES, _MOST_NEIGHBOURS = 3, 120
 _SAME_PLACE = 0.3  # Of the smaller of two sheets. Less is a neighbour that is a little misplaced, or has a collar.
 
 
@@ -26,7 +27,9 @@ def align_sheet(
     elif neighbours and not own.survey.paper:  # With no ink on it, it must not set the frame for the others.
         shift = Shift(outcome="unmatched", frame=sheet.id)
     else:
-        shift = _measure(own, [PlacedSheet.read(path, other, crs) for other, path in neighbours if path.exists()])
+        by_time = sorted(neighbours, key=lambda pair: abs(pair[0].year - sheet.year))
+        placed = (PlacedSheet.read(path, other, crs) for other, path in by_time if path.exists())
+        shift = _measure(own, list(islice(placed, _MOST_NEIGHBOURS)))
     replace(own, shift=replace(shift, against=against)).write(record)
 
 
@@ -48,12 +51,15 @@ def _measure(own: PlacedSheet, placed: list[PlacedSheet]) -> Shift:
         # The nearest edition may be the one that is blank, damaged or drawn quite differently.
         for _ in range(_TRIES):
             if shift := Matcher(own, references).measure():
-                return replace(shift, outcome="adrift", frame=frame) if frame else shift
+                anchor = next((other for other in references if other in rivals), references[0]).shift.anchor
+                return replace(shift, outcome="adrift" if frame else "aligned", frame=frame, anchor=anchor)
             tried = next((other for other in references if other in rivals), references[0]).sheet.year
             references = [other for other in references if other.sheet.year != tried]
             if not any(other in rivals for other in references):
                 break
-    return Shift(outcome="unmatched", frame=own.sheet.id) if rivals else UNMOVED
+    if rivals or (placed and Matcher(own, placed).shares_ink()):
+        return Shift(outcome="unmatched", frame=own.sheet.id)
+    return replace(UNMOVED, anchor=(own.sheet.lasting_name, *own.sheet.middle(own.crs)))
 
 
 def _must_match(own: PlacedSheet, other: PlacedSheet) -> bool:

@@ -1,5 +1,6 @@
 """The catalogue CSV, a row for each scan."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from pipeline.catalogue.secrets import without_secrets
+from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadCatalogue, Problems
 from pipeline.spreadsheet import parse_number, read_table
 
@@ -38,7 +39,7 @@ class Row:
     @property
     def source(self) -> str:
         """The location as it may be shown and stored."""
-        return without_secrets(self.location)
+        return public(self.location)
 
 
 def read_rows(catalogue: Path, problems: Problems | None = None) -> list[Row]:
@@ -50,8 +51,10 @@ def read_rows(catalogue: Path, problems: Problems | None = None) -> list[Row]:
     for line, cells in read_table(catalogue, [{"path", "year"}], _COLUMNS):
         try:
             row = _row(cells, catalogue.absolute().parent)
-            if rows.setdefault(row.location, row) != row:
-                raise ValueError(f"{cells['path']} is listed above with other values. Keep one row for each scan.")
+            if rows.setdefault(os.path.normpath(row.location), row) != row:
+                raise ValueError(
+                    f"{public(cells['path'])} is listed above with other values. Keep one row for each scan."
+                )
         except ValueError as error:
             found.append(BadCatalogue(f"{catalogue}, line {line}: {without_secrets(str(error))}"))
     if not rows and not found:
@@ -71,18 +74,19 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
         raise ValueError(f"it has more cells than the header. Quote cells that hold '{separator}'.")
     if not (path := cells.get("path")):
         raise ValueError("the path is missing. Give the scan's path, relative to the catalogue.")
+    shown = public(path)
     if (year := optional("year", parse_year)) is None:
-        raise ValueError(f"{path} has no year. Give the year of the map's content.")
+        raise ValueError(f"{shown} has no year. Give the year of the map's content.")
     if (year_from := optional("year_from", parse_year) or year) > year:
         raise ValueError(f"year_from {year_from} is after year {year}. Give the earlier year as year_from.")
     edges = [value for edge in _EDGES if (value := optional(edge, parse_number)) is not None]
     if edges and (len(edges) < 4 or edges[0] >= edges[2] or edges[1] >= edges[3]):
-        raise ValueError(f"the neatline of {path} is not a box. Give all of west < east and south < north, or none.")
+        raise ValueError(f"the neatline of {shown} is not a box. Give all of west < east and south < north, or none.")
     if edges and cells.get("neatline"):
-        raise ValueError(f"{path} has two neatlines. Give either the four edges or the polygon.")
+        raise ValueError(f"{shown} has two neatlines. Give either the four edges or the polygon.")
     return Row(
         location=path if "://" in path else str(folder / path.replace("\\", "/")),
-        name=cells.get("sheet") or Path(without_secrets(path).replace("\\", "/")).stem,
+        name=cells.get("sheet") or Path(shown.replace("\\", "/")).stem,
         year=year,
         year_from=year_from,
         scale=optional("scale", _scale),

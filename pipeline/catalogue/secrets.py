@@ -5,4 +5,9 @@ import re
 
 def without_secrets(text: str) -> str:
     """The text, with the user part and the query cut from every URL in it."""
-    return re.sub(r"(?<=://)(?:[^/\s@]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1", text)
+    return re.sub(r"(://[^?\n]*)\?\S*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
+
+
+def public(location: str) -> str:
+    """A path or a URL as it may be shown and stored."""
+    return without_secrets(location.partition("?")[0]) if "://" in location else location

@@ -15,7 +15,7 @@ from model_core.scale import Scale
 from pipeline.catalogue.rows import PIXELS, Row
 from pipeline.errors import BadScan
 from pipeline.files import fingerprint
-from pipeline.grid import LON_LAT, Grid, reprojected
+from pipeline.grid import LON_LAT, Grid, reprojected, transformer
 from pipeline.scans.placement import Placement, read_placement
 
 _INCH_M = 0.0254
@@ -36,6 +36,11 @@ class Sheet:
         # These count only when they are set, which keeps the ids of stored runs.
         more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline])
         return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)
+
+    @cached_property
+    def lasting_name(self) -> str:
+        """Outlasts changes to its file and its georeferencing."""
+        return fingerprint(self.file_name, self.row.name, self.year)
 
     @property
     def crs(self) -> str:
@@ -68,6 +73,11 @@ class Sheet:
         if crs not in self._footprints:
             self._footprints[crs] = reprojected(self.mapped, self.crs, crs)
         return self._footprints[crs]
+
+    def middle(self, crs: str) -> tuple[float, float]:
+        """Of the whole scan."""
+        x, y = transformer(self.crs, crs).transform(*self.placement.extent.centroid.coords[0])
+        return x, y
 
     @cached_property
     def _footprints(self) -> dict[str, BaseGeometry]:

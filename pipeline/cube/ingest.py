@@ -17,9 +17,10 @@ BLOCK_PX = 4 * STORED_PX
 CRACK_PX = 3
 
 
-def rank(placed: PlacedSheet) -> tuple[bool, float, int]:
-    """Of sheets of one year and place, the least wins: the aligned one, the larger scale, the later content."""
-    return not placed.shift.in_frame, placed.sheet.row.scale or np.inf, -placed.sheet.row.year_from
+def rank(placed: PlacedSheet) -> tuple[bool, float, int, bool]:
+    """Of sheets of one year and place, the least wins: in the frame, the larger scale, the later content, matched."""
+    row, shift = placed.sheet.row, placed.shift
+    return not shift.in_frame, row.scale or np.inf, -row.year_from, shift.outcome == "anchor"
 
 
 def ingest_block(record: Path, cube_path: Path, block: Region, sheets: Sequence[PlacedSheet], grid: Grid) -> None:

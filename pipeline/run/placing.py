@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import count, takewhile
-from math import inf
+from math import dist, inf
 from pathlib import Path
 
 import shapely
@@ -19,11 +19,15 @@ from pipeline.run.job import Job
 from pipeline.run.units import VERSIONS, Unit, record_of
 
 _HALO_PX = 1024
+_CORRECTION_PX = 8  # An anchor that moves less has only been scanned or georeferenced again.
 
 
 class Placing:
     def __init__(self, job: Job) -> None:
         self.job, self._index = job, shapely.STRtree(job.footprints)
+        self._by_name = defaultdict(list)
+        for sheet in job.sheets:
+            self._by_name[sheet.lasting_name].append(sheet)
         self.records = {sheet: self._record(sheet) for sheet in job.sheets}
         self.sheets = job.sheets  # Those that the run needs.
         if job.area is not None:
@@ -92,13 +96,24 @@ class Placing:
         return (record_of(self.job.folder, "align", sheet.id, attempt, versions=versions) for attempt in count())
 
     def _record(self, sheet: Sheet) -> Path:
-        """A shift into the frame is final. Any other is measured again when the sheet's neighbours change."""
+        """The latest, if it still holds. A shift into the frame holds unless its anchor's place has been corrected.
 
-        def holds(record: Path) -> bool:
-            shift = PlacedSheet.read(record, sheet, self.job.grid.crs).shift
-            return shift.in_frame or shift.against == self._neighbours(sheet)[1]
+        Any other is measured again when the sheet's neighbours change.
+        """
+        attempts, latest = self._attempts(sheet, VERSIONS), None
+        while (record := next(attempts)).exists():
+            latest = record
+        if latest is None:
+            return record
+        shift = PlacedSheet.read(latest, sheet, self.job.grid.crs).shift
+        holds = not self._has_moved(shift.anchor) if shift.in_frame else shift.against == self._neighbours(sheet)[1]
+        return latest if holds else record
 
-        return next(record for record in self._attempts(sheet, VERSIONS) if not record.exists() or holds(record))
+    def _has_moved(self, anchor: tuple[str, float, float] | None) -> bool:
+        if anchor is None or not (namesakes := self._by_name.get(anchor[0])):
+            return False
+        grid = self.job.grid
+        return min(dist(anchor[1:], sheet.middle(grid.crs)) for sheet in namesakes) > _CORRECTION_PX * grid.resolution_m
 
     def _earlier_shift(self, sheet: Sheet) -> Path | None:
         """Where an earlier version of the stage put the sheet. It stays there, so that buildings keep their ids."""

@@ -102,15 +102,20 @@ def _frame(grey: NDArray[Any], ink: NDArray[np.bool_]) -> list[_Line] | None:
         for side, end in product(range(4), (0, 1))
         for line, other in product(sides[side], sides[(side + 2 * end - 1) % 4])
     }
+    torn = None
     for lines in sorted(product(*sides), key=lambda lines: -sum(line.depth for line in lines)):
+        share = (1 - (lines[0].depth + lines[2].depth) / height) * (1 - (lines[1].depth + lines[3].depth) / width)
+        if share < _LEAST_MAP or not _is_even(lines):
+            continue
         around = [(line, lines[side - 1], lines[side - 3]) for side, line in enumerate(lines)]
         # One of two may run on, where the map spills into the collar.
-        crossed = (runs_on[start, line] and runs_on[end, line] for line, start, end in around)
-        drawn = (line.drawn[int(start.depth) : -int(end.depth) - 1].mean() > 0.85 for line, start, end in around)
-        share = (1 - (lines[0].depth + lines[2].depth) / height) * (1 - (lines[1].depth + lines[3].depth) / width)
-        if share > _LEAST_MAP and _is_even(lines) and not any(crossed) and all(drawn):
+        crossed = max(runs_on[start, line] + runs_on[end, line] for line, start, end in around)
+        drawn = sorted(line.drawn[int(start.depth) : -int(end.depth) - 1].mean() for line, start, end in around)
+        if crossed < 2 and drawn[0] > 0.85:
             return list(lines)
-    return None
+        if not crossed and drawn[0] > 0.55 and drawn[2] > 0.95:  # A corner is missing.
+            torn = torn or list(lines)
+    return torn
 
 
 def _is_even(lines: tuple[_Line, ...]) -> bool:
@@ -188,13 +193,13 @@ def _moats(ink: NDArray[np.bool_]) -> list[_Line] | None:
 
 
 def _moat(ink: NDArray[np.bool_], expected: bool) -> int:
-    """The row at which a map begins that has no bare row across it, if a line or many strokes end there."""
+    """The row at which a map begins that has no bare row across it, if many strokes end there."""
     bare = ink.mean(axis=1) < 0.003
     moats = [run for (run,) in find_objects(label(bare)[0]) if run.stop - run.start >= _MOAT_PX]
     outer = [run.stop for run in moats if run.start < len(ink) * (1 - _DEEPEST)]
     if not outer or outer[-1] > len(ink) * _DEEPEST:
         return 0
-    first, deeper = ink[outer[-1] : outer[-1] + 3].any(axis=0), ink[outer[-1] + 3 : outer[-1] + 40]
-    strokes = np.count_nonzero(np.diff(first.view(np.int8)) > 0)
-    is_abrupt = first.mean() > 0.9 or (strokes >= 7 and first.mean() > 0.6 * deeper.mean())
+    start = outer[-1] + (8 if ink[outer[-1] : outer[-1] + 3].any(axis=0).mean() > 0.9 else 0)  # Past a drawn line.
+    first, deeper = ink[start : start + 3].any(axis=0), ink[start + 3 : start + 40]
+    is_abrupt = np.count_nonzero(np.diff(first.view(np.int8)) > 0) >= 7 and first.mean() > 0.6 * deeper.mean()
     return outer[-1] + 1 if is_abrupt or expected else 0

@@ -15,7 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from pipeline.catalogue.secrets import without_secrets
+from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import UnreadableScan
 
 _MARGIN_PX = 49
@@ -45,7 +45,7 @@ def _reading(location: str) -> Iterator[None]:
         if "://" in location and (query := location.partition("?")[2]):
             cause = cause.replace(query, "")  # GDAL also quotes the last part of a URL on its own.
         message = f"{location}: not a readable image ({cause}). Replace the file, or leave it out."
-        raise UnreadableScan(without_secrets(message.replace(location, without_secrets(location)))) from None
+        raise UnreadableScan(without_secrets(message.replace(location, public(location)))) from None
 
 
 @contextmanager
@@ -73,6 +73,7 @@ class ScanPixels:
         self._bands = [kinds.index(colour) + 1 for colour in colours] or ([1, 2, 3] if scan.count >= 3 else [1])
         self._alpha = kinds.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in kinds else None
         self._is_palette, self._flags = kinds[0] == ColorInterp.palette, scan.mask_flag_enums[0]
+        self._is_negative = scan.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
 
     def read(
         self, window: Window, shape: tuple[int, int] | None = None
@@ -99,6 +100,8 @@ class ScanPixels:
         values = self._scan.read(self._bands, window=window, out_shape=out_shape, resampling=Resampling.average)
         if (white := self._white) != 255 or values.dtype != np.uint8:
             values = np.rint(np.nan_to_num(values * np.float32(255 / white), nan=255).clip(0, 255)).astype(np.uint8)
+        if self._is_negative:
+            values = ~values
         if len(values) == len(_CMYK):
             values = [cv2.multiply(~ink, ~values[3], scale=1 / 255) for ink in values[:3]]
         return np.asarray(cv2.merge([values[band % len(values)] for band in range(3)]), np.uint8)
@@ -125,11 +128,10 @@ class ScanPixels:
 
     @cached_property
     def _white(self) -> float:
-        """The value of white: the smallest usual range that holds a sample of the whole scan."""
+        """The value of white: the smallest usual range that holds most of the scan, which is paper."""
         if self._scan.dtypes[0] == "uint8":
             return float(2 ** int(self._scan.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8)) - 1)
         sample: Any = self._scan.read(self._bands, out_shape=(len(self._bands), 128, 128), masked=True)
-        brightest = np.ma.masked_invalid(sample).filled(0).max()
-        return float(
-            next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest <= 1.02 * (2**bits - 1)), brightest)
-        )
+        lit = np.ma.masked_less_equal(np.ma.masked_invalid(sample), 0).compressed()
+        paper = np.percentile(lit, 100 if self._is_negative else 70) if len(lit) else 1
+        return float(next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if paper <= 1.1 * (2**bits - 1)), paper))

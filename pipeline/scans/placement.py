@@ -1,7 +1,7 @@
 """Where a scan's pixels lie on the ground, from its header and the files beside it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from rasterio.transform import GCPTransformer, from_gcps
 from shapely.geometry.base import BaseGeometry
 
 from pipeline.catalogue.rows import parse_crs
-from pipeline.catalogue.secrets import without_secrets
+from pipeline.catalogue.secrets import public
 from pipeline.errors import BadCatalogue, BadScan
 from pipeline.scans.pixels import open_scan
 from pipeline.spreadsheet import parse_number, read_table
@@ -57,7 +57,7 @@ class Placement:
 
 def read_placement(location: str, crs: str | None) -> Placement:
     """`crs` overrides the file's own."""
-    name = without_secrets(location)
+    name = public(location)
     points: tuple[Point, ...] = ()
     with open_scan(location) as scan:
         size, transform, own_crs, neatline = scan.shape[::-1], scan.transform, scan.crs, scan.tags().get("NEATLINE")
@@ -84,7 +84,14 @@ def read_placement(location: str, crs: str | None) -> Placement:
         )
     if not (crs := crs or found_crs):
         raise BadScan(f"{name}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
-    return Placement(crs=crs, size_xy=size, transform=transform, points=points, neatline=neatline)
+    placement = Placement(crs=crs, size_xy=size, transform=transform, points=points)
+    return replace(placement, neatline=neatline) if _is_map_area(neatline, placement.extent) else placement
+
+
+def _is_map_area(neatline: str | None, extent: BaseGeometry) -> bool:
+    """A file's own may be the whole page, or be left over from before it was reprojected."""
+    stated = shapely.from_wkt(neatline, on_invalid="ignore")
+    return stated is not None and bool(0.2 < (stated.buffer(0) & extent).area / extent.area < 0.98)
 
 
 def _beside(location: str, suffix: str) -> Path | None:

@@ -66,8 +66,8 @@ def _named(model: ModelFolder) -> dict[str, str]:
 
 
 def _sheets(plan: Plan) -> pd.DataFrame:
-    rows = {s.id: (s.row.name, s.row.year_from, not placed.shift.in_frame) for s, placed in plan.placed.items()}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from", "unaligned"])
+    rows = {sheet.id: (sheet.row.name, sheet.row.year_from) for sheet in plan.placed}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from"])
 
 
 def _grounds(plan: Plan) -> pd.DataFrame:

@@ -30,7 +30,7 @@ def test_shifts_between_editions_are_measured_to_a_fraction_of_a_pixel(tmp_path,
 
 @pytest.mark.parametrize("seed", range(3))
 def test_far_offsets_and_smooth_warps_are_undone_across_styles(tmp_path, seed):
-    series = MisplacedSeries.draw(seed, 640, offset_m=220, warp_px=8, editions=2)
+    series = MisplacedSeries.draw(seed, 640, offset_m=220, warp_px=8, other_ground=seed > 0, editions=2)
     series.archive.write(tmp_path)
     ingest(tmp_path, [f"A1_{year}.tif,{year}" for year in series.archive.years])
     assert np.median(series.residuals_px(tmp_path / "c.csv", tmp_path / "out")) < 1.5
@@ -81,9 +81,24 @@ def test_a_blank_scan_does_not_set_the_frame(tmp_path, image):
     assert outcomes(ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])[1]) == ["anchor", "unmatched"]
 
 
+def test_sheets_that_share_a_strip_and_do_not_match_are_not_compared(tmp_path, image):
+    write_scan(tmp_path / "a.tif", image)
+    write_scan(tmp_path / "beside.tif", np.rot90(image), TRANSFORM @ Affine.translation(390, 0))
+    assert outcomes(ingest(tmp_path, ["a.tif,1900", "beside.tif,1905"])[1]) == ["unmatched", "anchor"]
+
+
+def test_correcting_the_anchors_place_moves_the_others_with_it_for_good(tmp_path, image):
+    write_scan(tmp_path / "old.tif", image)
+    write_scan(tmp_path / "new.tif", image, TRANSFORM @ Affine.translation(90, 0))
+    assert ingest(tmp_path, rows := ["old.tif,1900", "new.tif,1950"])[0].read(1900, SHEET).sheets.mean() < 0.9
+    write_scan(tmp_path / "new.tif", image)
+    for listed in (rows, rows[:1]):
+        assert difference(ingest(tmp_path, listed)[0].read(1900, SHEET).pixels, image) < 1
+
+
 def test_neighbours_and_scraps_need_no_match(tmp_path, image):
     write_scan(tmp_path / "a.tif", image)
-    write_scan(tmp_path / "beside.tif", np.rot90(image), TRANSFORM @ Affine.translation(450, 0))
+    write_scan(tmp_path / "beside.tif", np.rot90(image), TRANSFORM @ Affine.translation(505, 0))
     bands = np.concatenate([image.transpose(2, 0, 1), np.zeros((1, 512, 512), np.uint8)])
     bands[3, 200:240, 200:240] = 255
     with write_bands(tmp_path / "scrap.tif", bands) as scan:

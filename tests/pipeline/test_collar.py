@@ -42,11 +42,18 @@ def test_the_neatline_is_found(maps, kind, degrees):
         assert np.abs(find_neatline(scan) - corners).max() < 6
 
 
+def test_a_frame_is_found_with_a_corner_torn_off(maps):
+    scan = cv2.fillPoly(with_collar(maps[0]), [np.array([(0, 0), (340, 0), (0, 340)])], (255, 255, 255))
+    assert np.abs(find_neatline(scan)[0] - (LEFT, TOP)).max() < 6
+
+
 def test_a_scan_with_no_clear_collar_is_kept_whole(maps):
     rows = np.full((600, 600, 3), 240, np.uint8)
     for y, x in np.ndindex(12, 12):
         rows[20 + 48 * y :, 20 + 48 * x :][:12, :16] = 30
-    for image in (rows, np.full_like(rows, 240), *(edition.image for edition in maps)):
+    beyond_a_road = rows.copy()
+    beyond_a_road[150:153] = beyond_a_road[150:, 100::200] = 30
+    for image in (rows, beyond_a_road, np.full_like(rows, 240), *(edition.image for edition in maps)):
         gridded = image.copy()
         gridded[60::160], gridded[:, 60::160] = 30, 30
         assert find_neatline(image) is None and find_neatline(gridded) is None

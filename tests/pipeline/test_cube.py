@@ -47,17 +47,22 @@ def test_any_georeferencing_lands_in_the_same_place(tmp_path, image, form):
     assert difference(stored, image) < difference(np.roll(image, 1, 0), image) / 2.5
 
 
-@pytest.mark.parametrize("form", ["grey", "palette", "16-bit", "float", "rgba", "black as no data"])
+@pytest.mark.parametrize(
+    "form", ["grey", "palette", "16-bit", "float", "rgba", "black as no data", "white is 0", "10-bit"]
+)
 def test_any_band_layout_gives_the_same_pixels(tmp_path, image, form):
     grey = image[None, ..., 1].copy()
-    grey[:, 100:115, 100:120] = 0
+    grey[:, 100:115, 100:120], grey[:, :60, :60] = 0, 255
     bands = {
         "palette": 255 - grey,
+        "white is 0": 255 - grey,
+        "10-bit": np.where(grey == 255, 65535, np.rint(grey * (1023 / 255))).astype(np.uint16),
         "16-bit": grey.astype(np.uint16).repeat(3, 0) * 257,
         "float": grey.astype(np.float32) / 255,
         "rgba": np.concatenate([grey, grey, grey, np.full_like(grey, 255)]),
     }.get(form, grey)
-    with write_bands(tmp_path / "a.tif", bands, nodata=0 if "no data" in form else None) as scan:
+    options = {"black as no data": {"nodata": 0}, "white is 0": {"photometric": "miniswhite"}}.get(form, {})
+    with write_bands(tmp_path / "a.tif", bands, **options) as scan:
         scan.write(bands)
         if form == "palette":
             scan.write_colormap(1, {255 - value: (value,) * 3 for value in range(256)})

@@ -67,10 +67,10 @@ def test_a_veil_demolishes_nothing(tmp_path, built, kind):
     assert history(buildings, observations)[1] == ["present", kind] and buildings["gone_by"].isna().all()
 
 
-def test_a_hole_in_the_colour_of_the_paper_demolishes_nothing(tmp_path, built):
-    holed = built.image.copy()
-    holed[130:254, 130:254] = built.style.paper
-    assert history(*run(tmp_path, built.image, holed))[1] == ["present", "damage"]
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hole_in_the_colour_of_the_paper_dates_nothing(tmp_path, built, order):
+    holed = cv2.rectangle(built.image.copy(), (130, 130), (254, 254), built.style.paper, -1)
+    assert history(*run(tmp_path, *[built.image, holed][::order]))[1] == ["present", "damage"][::order]
 
 
 def test_one_missed_edition_is_no_demolition_but_two_are(tmp_path, bare, built):

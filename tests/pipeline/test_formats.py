@@ -54,13 +54,13 @@ def test_every_lossless_encoding_gives_the_cube_that_rgb_does(archive, tmp_path,
 
 
 def test_a_scan_is_read_from_a_url_and_its_secrets_reach_no_output(archive, tmp_path):
-    write_scan(tmp_path / "a.tif", archive.editions[-1].image[:200, :200])
+    write_scan(tmp_path / "o'a.tif", archive.editions[-1].image[:200, :200])
     with serving(tmp_path) as host:
-        url = f"http://me:SECRET@{host}/NAME.tif?token=a/b.SECRET.c"
+        url = f"http://me:SECRET@{host}/o'NAME.tif?token=a/b.SECRET.c"
         (tmp_path / "c.csv").write_text(
-            f"path,year\n{url.replace('NAME', 'a')},1900\n{url.replace('NAME', 'gone')},1950"
+            f"path,year\n{url.replace('NAME', 'a')},1900\n{url.replace('NAME', 'gone map')},1950"
         )
-        with pytest.raises(BadInput, match="gone.tif") as failure:
+        with pytest.raises(BadInput, match="gone map.tif") as failure:
             run_serially(tmp_path / "c.csv", tmp_path / "out")
     assert "SECRET" not in str(failure.value) and len(query(tmp_path / "out"))
     assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file() and b"SECRET" in path.read_bytes()]
