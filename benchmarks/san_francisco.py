@@ -27,6 +27,8 @@ from pipeline.stitch.dating import YEARS
 from pipeline.tables.query import query
 
 _NAD27 = "EPSG:4267"
+_AREA = -122.5, 37.787, -122.447, 37.8749  # The Presidio, the Marin headlands, Sausalito and Belvedere.
+_SAUSALITO = -122.5, 37.852, -122.478, 37.866
 _BOXES = {
     "Baker Beach housing, new in 1973, tint in 1993": (-122.4800, 37.7908, -122.4750, 37.7949),
     "Washington Boulevard housing, new in 1973": (-122.4680, 37.7948, -122.4630, 37.7970),
@@ -94,7 +96,7 @@ def check_pair(out: Path, buildings: gpd.GeoDataFrame) -> None:
     states = states[states.eq("present").any(axis=1)]
     tuned = reprojected(shapely.union_all([shapely.box(*box) for box in _DEVELOPMENT]), LON_LAT, buildings.crs.srs)
     unseen = states[~states.index.isin(buildings.loc[buildings.intersects(tuned), "building_id"])]
-    for name, own in (("the whole sheet", states), ("outside the development areas", unseen)):
+    for name, own in (("all", states), ("outside the development areas", unseen)):
         changed, unknown = (own.eq(state).any(axis=1).mean() for state in ("absent", "unknown"))
         print(f"1947 and 1950, {name}: {len(own)} buildings, {changed:.1%} built or gone, {unknown:.1%} unknown")
 
@@ -111,11 +113,13 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--picture", type=Path)
     arguments = parser.parse_args()
-    cost, buildings = run(arguments.catalogue, arguments.out), query(arguments.out)
+    cost, buildings = run(arguments.catalogue, arguments.out, "--bbox", *map(str, _AREA)), query(arguments.out)
     print(f"{len(buildings)} buildings in {cost.seconds:.0f} s, worker {cost.worker_bytes / 1e9:.2f} GB")
     check_junctions(arguments.catalogue, arguments.out)
     check_pair(arguments.out, buildings)
     check_boxes(buildings)
+    tinted = query(arguments.out, bbox=_SAUSALITO, standing_in=1950)
+    print(f"\nSausalito, mostly tint from 1973: {tinted['gone_by'].count()} of {len(tinted)} demolished")
     if arguments.picture:
         draw(arguments.out, arguments.picture)
 

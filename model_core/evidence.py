@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from model_core.footprint import Box, Footprint
 from model_core.frame import Frame
+from model_core.paper import is_pink
 from model_core.veils import Veils
 
 SLIP_PX = 3  # What alignment and redrawing leave between editions.
@@ -61,6 +62,10 @@ class Evidence:
         return self.veils[edition].over(self._box(footprint))
 
     def veil(self, footprint: Footprint, edition: int) -> str | None:
+        frame, side = self.frames[edition], max(footprint.logits.shape) + 4 * _RIM_PX
+        ground = frame.sample(footprint.x - 2 * _RIM_PX, footprint.y - 2 * _RIM_PX, side, self.zoom)
+        if is_pink(cv2.blur(ground, (5, 5)), frame.print_at(self._box(footprint)).paper):
+            return "tint"
         # Tint is drawn roughly round a quarter, and leaves out the corners of its outermost houses.
         around = self.veils[edition].over(self._box(footprint, _RIM_PX))
         shares = self.veil_shares(footprint, edition) | {"tint": around["tint"]}

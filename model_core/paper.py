@@ -10,6 +10,7 @@ VEILS = ("tint", "lettering", "damage")  # What can lie on the paper in place of
 WHITE_PAPER = 255.0, 255.0, 255.0
 STANDARD_PAPER = 230  # Below white, so that a hole, which is brighter than the paper, still shows.
 _TILE_PX = 32
+_PINK, _YELLOW = 0.015, 0.75
 
 
 def ground_colours(image: NDArray[np.uint8]) -> NDArray[Any]:
@@ -29,3 +30,10 @@ def paper_colour(grounds: NDArray[Any]) -> Colour | None:
 
 def on_standard_paper(image: NDArray[Any], paper: Colour) -> NDArray[np.uint8]:
     return np.asarray((image * (STANDARD_PAPER / np.array(paper, np.float32))).clip(0, 255), np.uint8)
+
+
+def is_pink(image: NDArray[Any], paper: Colour) -> bool:
+    """Whether the ground between the lines is, however faintly. Contours make it yellower than a red screen does."""
+    pixels = image.reshape(-1, 3)
+    red, green, blue = pixels[pixels[:, 1] >= np.percentile(pixels[:, 1], 70)].mean(axis=0) / paper
+    return bool(red - green > _PINK and green - blue < _YELLOW * (red - green))

@@ -61,13 +61,19 @@ def comparable(layers: dict[int, Layer], sources: dict[int, Source]) -> dict[int
     if len(frames) == 1:
         return layers
 
-    def on(layer: Layer, frame: str, inked: bool = False) -> NDArray[np.bool_]:
-        return np.isin(layer.sheets, [n for n, s in sources.items() if s.frame == frame and (s.paper or not inked)])
+    def on(layer: Layer, frame: str) -> NDArray[np.uint16]:
+        """A blank sheet has half a vote."""
+        weights = np.zeros(max(sources) + 1, np.uint16)
+        for number, source in sources.items():
+            weights[number] = (source.frame == frame) * (2 if source.paper else 1)
+        return np.asarray(weights[layer.sheets])
 
-    votes = [sum(on(layer, frame, inked=True).astype(np.uint16) for layer in layers.values()) for frame in frames]
+    votes = [sum(on(layer, frame) for layer in layers.values()) for frame in frames]
     winner, kept = np.array(votes).argmax(axis=0), {}
     for year, layer in layers.items():
-        if (wins := np.any([on(layer, frame) & (winner == index) for index, frame in enumerate(frames)], axis=0)).any():
+        if (
+            wins := np.any([(on(layer, frame) > 0) & (winner == index) for index, frame in enumerate(frames)], axis=0)
+        ).any():
             kept[year] = Layer(np.where(wins[..., None], layer.pixels, np.uint8(WHITE)), layer.sheets * wins)
     return kept
 

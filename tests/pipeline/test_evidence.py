@@ -67,6 +67,12 @@ def test_a_veil_demolishes_nothing(tmp_path, built, kind):
     assert history(buildings, observations)[1] == ["present", kind] and buildings["gone_by"].isna().all()
 
 
+def test_the_faintest_pink_screen_is_tint(tmp_path, bare, built):
+    screened = bare.image.copy()
+    screened[120:270, 120:270] = screened[120:270, 120:270] * np.array([1, 0.96, 0.98])
+    assert history(*run(tmp_path, built.image, screened))[1] == ["present", "tint"]
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_hole_in_the_colour_of_the_paper_dates_nothing(tmp_path, built, order):
     holed = cv2.rectangle(built.image.copy(), (130, 130), (254, 254), built.style.paper, -1)
