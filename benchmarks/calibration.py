@@ -67,7 +67,7 @@ def fitted(features: pd.DataFrame, real: pd.Series) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--series", type=int, default=50)
+    parser.add_argument("--series", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--fit", action="store_true")
