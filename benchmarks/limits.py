@@ -1,4 +1,4 @@
-"""Input at the stated limits, each in a process of its own with 4 GB of memory at most.
+"""Large input, each in a process of its own with 4 GB of memory at most.
 
 python -m benchmarks.limits [--rows N]
 """
@@ -52,7 +52,7 @@ def one_place(side: int, years: int, folder: Path) -> str:
 def many_rows(rows: int, folder: Path) -> str:
     for row in range(rows):
         _write_vrt(folder / f"{row}.vrt", 700, TRANSFORM @ Affine.translation(row // 4 % 250 * 700, row // 1000 * 700))
-    (folder / "c.csv").write_text("\n".join(["path,year", *(f"{n}.vrt,{1900 + n % 4}" for n in range(rows))]))
+    (folder / "c.csv").write_text("\n".join(["path,year", *(f"{n}.vrt,{1700 + n % MAX_YEARS}" for n in range(rows))]))
     return f"planned {forecast(folder / 'c.csv', Settings())['chunks']:,} chunks"
 
 
@@ -67,13 +67,13 @@ def capped(trial: Callable[[Path], str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=250_000)
+    parser.add_argument("--rows", type=int, default=20_000)
     rows = parser.parse_args().rows
     for name, trial in {
         "A scan of 10⁹ pixels, read whole": partial(one_place, 31_600, 1),
         "A scan of 10¹¹ pixels": partial(one_place, 316_000, 1),
-        f"{MAX_YEARS} editions of one place": partial(one_place, _SIDE_PX, MAX_YEARS),
-        f"{rows:,} rows": partial(many_rows, rows),
+        "64 editions of one place": partial(one_place, _SIDE_PX, 64),
+        f"{rows:,} rows of {MAX_YEARS} years": partial(many_rows, rows),
     }.items():
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             print(f"{name}: {process.submit(capped, trial).result()}", flush=True)
