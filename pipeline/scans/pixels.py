@@ -26,6 +26,7 @@ _GDAL = {
     "GDAL_HTTP_TIMEOUT": 300,
     "GDAL_HTTP_MAX_RETRY": 3,
     "GDAL_HTTP_RETRY_DELAY": 1,
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path reads a PNG that was cut short without complaint.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # Or a damaged JPEG is decoded to a shifted or grey picture.
 }
 _RGB = ColorInterp.red, ColorInterp.green, ColorInterp.blue

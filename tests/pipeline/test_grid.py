@@ -6,6 +6,7 @@ from pipeline.catalogue.default_grid import default_grid
 from pipeline.catalogue.rows import Row
 from pipeline.catalogue.sheet import Sheet
 from pipeline.grid import LON_LAT, Grid, Region, box_on_ground, transformer
+from pipeline.scans.placement import Placement
 
 
 def test_cells_cover_a_region_exactly_once_wherever_it_lies():
@@ -37,7 +38,8 @@ def test_a_region_survives_the_trip_to_the_ground():
 )
 def test_the_default_grid_is_in_true_metres(crs, west, north, pixel, chosen, metres):
     row = Row(location="a.tif", name="a", year=1900, year_from=1900)
-    sheet = Sheet(row=row, crs=crs, transform=Affine(pixel, 0, west, 0, -pixel, north), size_xy=(500, 500), stamp=None)
+    placement = Placement(crs=crs, transform=Affine(pixel, 0, west, 0, -pixel, north), size_xy=(500, 500))
+    sheet = Sheet(row=row, placement=placement, stamp=None)
     grid = default_grid([sheet], None, None)
     assert (grid.crs, grid.resolution_m) == (chosen, pytest.approx(metres, abs=0.003))
 
