@@ -23,11 +23,12 @@ from tests.pipeline.cubes import SHEET, difference, ingest
 
 FILE_SERVER = """
 import socket, uvicorn
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.staticfiles import StaticFiles
 
 listener = socket.create_server(("127.0.0.1", 0))
 print(listener.getsockname()[1])
-uvicorn.Server(uvicorn.Config(StaticFiles(directory="."), log_level="critical")).run([listener])
+uvicorn.Server(uvicorn.Config(ExceptionMiddleware(StaticFiles(directory=".")), log_level="critical")).run([listener])
 """
 
 
