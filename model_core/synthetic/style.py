@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
-Colour = tuple[float, float, float]
+from model_core.paper import Colour
+
 Family = Literal["engraved", "lithographed", "plain"]
 
 

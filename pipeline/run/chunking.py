@@ -16,7 +16,7 @@ from pipeline.segment.frames import Chunk, Source
 
 # A chunk's side in model pixels, and the most that it may be in the cube's.
 _BUILDING_SIDES_PX, _LAYER_SIDES_PX = (1024, 1024), (2048, 4096)
-_MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
+MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
 _STRIP_PX = 24  # Ground that reaches less far into a cell is taken along by its neighbour.
 _MANY_EDITIONS = 32
 
@@ -76,7 +76,7 @@ class Coverage:
         return filter(None, (core & part for part in self.cells_on(ground, max(sides_px[1] >> halvings, 64))))
 
     def _chunk(self, core: Region, card: ModelCard, year: int | None) -> tuple[Chunk, list[Sheet]]:
-        halo_px = min(ceil(card.halo_px / min(self.zoom(s, card) for s in self._sheets_in(core, year))), _MAX_HALO_PX)
+        halo_px = min(ceil(card.halo_px / min(self.zoom(s, card) for s in self._sheets_in(core, year))), MAX_HALO_PX)
         sheets = self._sheets_in(core.padded(halo_px), year)
         sources = {sheet.id: self._source(sheet, card) for sheet in sheets}
         return Chunk(core, halo_px, sorted({sheet.year for sheet in sheets}), sources), sheets

@@ -17,7 +17,7 @@ from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
 
-# Measured on one core; docs/benchmarks.md says which. Times are in seconds.
+# Seconds on one core, rounded from the benchmarks. The rate for open country is assumed.
 _START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 20, 3.0, 0.1, 0.9
 _BUILDINGS_A_MEGAPIXEL = {"open_country": 0.3, "villages": 1.3, "town": 10.0}  # Of the model's pixels.
 _BYTES_A_PIXEL = 2.2

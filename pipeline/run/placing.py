@@ -14,11 +14,11 @@ from pipeline.align.shift import REACH_M
 from pipeline.align.stage import align_sheet, is_same_place
 from pipeline.catalogue.sheet import Sheet
 from pipeline.files import fingerprint
+from pipeline.run.chunking import MAX_HALO_PX
 from pipeline.run.folder import has_failed, record_failure
 from pipeline.run.job import Job
 from pipeline.run.units import VERSIONS, Unit, record_of
 
-_HALO_PX = 1024
 _CORRECTION_PX = 8  # An anchor that moves less has only been scanned or georeferenced again.
 
 
@@ -31,7 +31,7 @@ class Placing:
         self.records = {sheet: self._record(sheet) for sheet in job.sheets}
         self.sheets = job.sheets  # Those that the run needs.
         if job.area is not None:
-            near = self._index.query(job.area, "dwithin", REACH_M + _HALO_PX * job.grid.resolution_m)
+            near = self._index.query(job.area, "dwithin", REACH_M + MAX_HALO_PX * job.grid.resolution_m)
             self.sheets = [job.sheets[index] for index in sorted(near)]
         self._unreadable = {
             record_of(job.folder, "align", Path(row.source).name, row.name, row.year): (row, error)

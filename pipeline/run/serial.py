@@ -4,7 +4,7 @@ import os
 from itertools import chain
 from pathlib import Path
 
-from pipeline.errors import Problems, UnreadableScan
+from pipeline.errors import UnreadableScan
 from pipeline.report.page import write_report
 from pipeline.run.folder import record_failure
 from pipeline.run.job import Job, check_job, claimed
@@ -28,7 +28,8 @@ def run_serially(catalogue: str | os.PathLike[str], out: str | os.PathLike[str],
         for record, work in ((plan.tables_record, stitch), (plan.report_record, write_report)):
             if not record.exists():
                 work(plan)
-    Problems(UnreadableScan(failure["error"]) for failure in job.folder.status()["errors"][:1]).refuse()
+    if failures := job.folder.status()["errors"]:
+        raise UnreadableScan(failures[0]["error"])
 
 
 def fill_cube(job: Job) -> Plan:
