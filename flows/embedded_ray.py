@@ -5,13 +5,15 @@ import logging
 import os
 import secrets
 import site
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 _OBJECT_STORE_BYTES = 128 * 2**20  # Pixels go through the cube, never through Ray.
 
-_ENVIRONMENT = {
+ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this is what keeps Ray on loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -23,19 +25,27 @@ _ENVIRONMENT = {
 
 
 @contextlib.contextmanager
+def private_home() -> Iterator[str]:
+    """A home and working folder for Ray. It goes, with every process that is still in it, however this one ends."""
+    home = tempfile.mkdtemp(prefix="mapstrata-", dir="/tmp")  # Under /tmp, because Ray's socket paths must be short.
+    janitor = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), home, str(os.getpid())]
+    with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True):
+        # A head node asks cloud metadata addresses where it is, even with usage statistics off,
+        # unless its home folder has this file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield home
+
+
+@contextlib.contextmanager
 def embedded_ray() -> Iterator[None]:
     """Enter this before `ray` is imported, which reads its environment once."""
-    os.environ.update(_ENVIRONMENT)
+    os.environ.update(ON_LOOPBACK)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     import ray
 
     user_home = str(Path.home())
-    # Under /tmp, because Ray's socket paths must be short.
-    with tempfile.TemporaryDirectory(prefix="mapstrata-", dir="/tmp", ignore_cleanup_errors=True) as home:
-        # A head node asks cloud metadata addresses where it is, even with usage statistics off,
-        # unless its home folder has this file.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    with private_home() as home:
         try:
             os.environ["HOME"] = home
             try:

@@ -6,8 +6,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-_FORMAT = "{desc:<8}{bar:24} {n_fmt}/{total_fmt} {unit}, {elapsed} so far, {remaining} left"
-_UNITS = {"align": "sheets", "ingest": "blocks", "segment": "chunks"}
+_FORMAT = "{desc:<10}{bar:24} {n_fmt}/{total_fmt} {unit}, {elapsed} so far, {remaining} left"
+_OPEN_ENDED = "{desc:<10}{n_fmt} {unit}, {elapsed} so far"
+_UNITS = {"align": "sheets", "ingest": "blocks", "segment": "chunks", "stitch": "tasks", "overviews": "tiles"}
 
 
 def say(message: str) -> None:
@@ -26,9 +27,15 @@ def show_log() -> None:
         logging.getLogger(package).propagate = False
 
 
-def progress_bar(stage: str, done: int, total: int) -> Any:
+def progress_bar(stage: str, done: int, total: int | None) -> Any:
     # A log file gets a line now and then, not ten a second.
     interval = 0.2 if sys.stderr.isatty() else 15
     return tqdm(
-        desc=stage, unit=_UNITS[stage], initial=done, total=total, bar_format=_FORMAT, mininterval=interval, smoothing=0
+        desc=stage,
+        unit=_UNITS[stage],
+        initial=done,
+        total=total,
+        bar_format=_FORMAT if total else _OPEN_ENDED,
+        mininterval=interval,
+        smoothing=0,
     )

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torchvision.ops import nms
 
+from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision, freeze
 from model_core.frame import PAPER, Frame
 from model_core.tensors import read_tensors
@@ -95,7 +96,7 @@ def load_detector(weights: Path, device: torch.device) -> DetectionModel:
 
 def detect(network: DetectionModel, frame: Frame, bounds: tuple[float, float, float, float]) -> Detections:
     """Buildings on every tile that meets `bounds`, best first. Both are in the frame's pixels."""
-    zoom, size = frame.symbol_zoom, _BATCH_TILES[device_of(network).type]
+    zoom, size = frame.symbol_zoom, batch_size(_BATCH_TILES[device_of(network).type])
     x0, y0, x1, y1 = (floor((edge * zoom + _PHASE_PX) / TILE_PX) for edge in bounds)
     corners = np.array(list(product(range(x0, x1 + 1), range(y0, y1 + 1)))) * TILE_PX - _PHASE_PX - CONTEXT_PX
     found = [torch.zeros((0, 5), dtype=torch.float64)]

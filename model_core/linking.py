@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision
 from model_core.footprint import Box, Footprint, box_iou
 from model_core.frame import Frame
@@ -71,7 +72,7 @@ class Linker:
             order = (seed, *(edition for edition in others if self.frames[edition].share_of(box)))
             alike[prompt.window.cells, order].append(prompt)
         for (cells, order), group in alike.items():
-            size = max(_CELLS_A_BATCH[device_of(self.network).type] // cells**2, 1)
+            size = batch_size(_CELLS_A_BATCH[device_of(self.network).type] // cells**2)
             for start in range(0, len(group), size):
                 batch = group[start : start + size]
                 yield from zip(batch, self._track_batch(batch, order), strict=True)

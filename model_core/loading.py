@@ -11,6 +11,6 @@ from model_core.sam.base_weights import fetch_base_weights
 Model = BuildingModel | LayerModel
 
 
-def load(folder: Path) -> Model:
+def load(folder: Path, base_weights: Path | None = None) -> Model:
     kind = LayerModel if ModelCard.read(folder).layer else BuildingModel
-    return kind(folder, fetch_base_weights(), pick_device())
+    return kind(folder, base_weights or fetch_base_weights(), pick_device())

@@ -1,4 +1,4 @@
-"""Bad input, by cause. The command line prints any of these as one line and exits with 2."""
+"""Errors by cause. The command line prints each as one line, and exits with 2 for bad input and 1 for failed work."""
 
 from model_core.errors import BadInput
 
@@ -21,6 +21,22 @@ class BadSettings(BadInput):
 
 class BadRunFolder(BadInput):
     pass
+
+
+class RunAtWork(BadRunFolder):
+    pass
+
+
+class WorkFailed(Exception):
+    """Work that was rightly asked for did not succeed. Repeating the command retries it."""
+
+
+class StoreFailed(WorkFailed):
+    pass
+
+
+class DiskFull(StoreFailed):
+    """No unit is to blame, so the run stops."""
 
 
 class Problems(list[BadInput]):

@@ -20,10 +20,5 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: object) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content))
-
-
 def fingerprint(*inputs: object) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]

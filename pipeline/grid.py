@@ -20,7 +20,7 @@ LON_LAT = "EPSG:4326"
 LonLatBox = tuple[float, float, float, float]
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, slots=True)
 class Region:
     """Pixels `left <= column < right` and `top <= row < bottom`. Rows grow southwards."""
 
@@ -55,6 +55,10 @@ class Region:
     def snapped(self, size: int) -> "Region":
         """Grown to whole cells."""
         return Region(*(e // size * size for e in self.edges[:2]), *(-(-e // size) * size for e in self.edges[2:]))
+
+    def reduced(self, factor: int) -> "Region":
+        """The same ground, in pixels that are so many times as large."""
+        return Region(*(edge // factor for edge in self.snapped(factor).edges))
 
     def cells(self, size: int) -> Iterator["Region"]:
         """The squares of the global grid of this size that hold any of these pixels."""

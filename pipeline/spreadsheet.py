@@ -1,20 +1,21 @@
 """A CSV and its numbers, read as spreadsheets save them."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import TextIO
 
-from pipeline.errors import BadCatalogue
+from pipeline.errors import BadCatalogue, StoreFailed
+from pipeline.storage.location import Address, locate
 
 _TITLE_LINES = 50
 _MAX_LINE = 2**20
 
 
 def read_table(
-    path: Path, required: Sequence[set[str]], used: Sequence[str] = ()
+    path: Address, required: Sequence[set[str]], used: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number, and its cells by column name in lower_snake_case.
 
@@ -23,10 +24,12 @@ def read_table(
     separator under the name "".
     """
     try:
-        with path.open(encoding="utf-8-sig", newline="") as text:
+        with io.TextIOWrapper(locate(path).open(), encoding="utf-8-sig", newline="") as text:
             yield from _records(text, required, used)
     except OSError as error:
         raise BadCatalogue(f"{path}: cannot be read ({error.strerror}). Give the path of a CSV file.") from error
+    except StoreFailed as error:
+        raise BadCatalogue(str(error)) from None
     except UnicodeError as error:
         raise BadCatalogue(f"{path}: not UTF-8 text. Give a CSV file, saved as 'CSV UTF-8'.") from error
     except (ValueError, csv.Error) as error:

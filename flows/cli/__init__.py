@@ -5,8 +5,8 @@ import sys
 import typer
 
 from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, status, train, train_starter
-from flows.errors import WorkFailed
 from model_core.errors import BadInput
+from pipeline.errors import WorkFailed
 
 app = typer.Typer(
     help="Turn a series of scanned maps into a table of buildings with construction and demolition dates.",

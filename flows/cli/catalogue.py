@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.cli.options import BoxOption
-from flows.errors import WorkFailed
+from pipeline.errors import WorkFailed
 
 if TYPE_CHECKING:
     from pipeline.sources.downloads import Downloads

@@ -14,7 +14,7 @@ def demo(
     out: Annotated[Path, typer.Argument(help="The run's folder; the scans go inside it.")] = Path("mapstrata-demo"),
 ) -> None:
     """Draw a synthetic series of four editions, run it, and ask it a question."""
-    from flows.local_run import run_locally
+    from flows.archive_run import run_archive
     from flows.progress import say
     from model_core.synthetic.series import make_series
     from pipeline.errors import BadRunFolder
@@ -32,7 +32,11 @@ def demo(
         raise BadRunFolder(f"{out}: holds a run that is not the demo's. Give a new or empty folder.")
     say("Drawing a synthetic series: 4 editions of 4 sheets, one sheet missing")
     archive = SyntheticArchive(make_series(_SEED, _SIDE_PX, _SIDE_PX, buildings=180, max_shift_px=5, family="engraved"))
-    summary = run_locally(archive.write(scans, across=2, missing=[(YEARS[1], "B2")]), out, Settings(chunk=512))
-    found = query(out, built_between=(YEARS[1], YEARS[2]))
-    print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")
-    print(f"{as_text(found.head(_SHOWN), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}")
+    catalogue = archive.write(scans, across=2, missing=[(YEARS[1], "B2")])
+
+    def show(summary: str) -> None:
+        found = query(out, built_between=(YEARS[1], YEARS[2]))
+        print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")
+        print(f"{as_text(found.head(_SHOWN), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}")
+
+    run_archive(str(catalogue), str(out), Settings(chunk=512), show)

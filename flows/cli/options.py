@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-RunArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A run's folder.")]
-CatalogueArgument = Annotated[Path, typer.Argument(help="A CSV with the columns path and year.")]
+# Text, since a `Path` would make one slash of the two in an address.
+RunArgument = Annotated[str, typer.Argument(metavar="OUT", help="A run's folder, on a disk or at s3://BUCKET/FOLDER.")]
+CatalogueArgument = Annotated[str, typer.Argument(help="A CSV with the columns path and year, on a disk or on S3.")]
 ModelsOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A model folder; repeat it for layers. Default for buildings: the starter."),
@@ -17,6 +18,14 @@ ChunkOption = Annotated[
 ]
 CrsOption = Annotated[str | None, typer.Option(help="The grid's CRS. Default: the sheets' own, or UTM.")]
 ResolutionOption = Annotated[float | None, typer.Option(metavar="METRES", help="Default: the finest sheet's.")]
+RayAddressOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on an existing Ray cluster: auto, or its head's HOST:PORT.")
+]
+GpusOption = Annotated[int | None, typer.Option(metavar="N", help="Ask the cluster's autoscaler for so many GPUs.")]
+DeadlineOption = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="A unit that takes longer is hung. Default: 900, or by its size."),
+]
 ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file with any of these settings.")]
 BoxOption = Annotated[
     tuple[float, float, float, float] | None,

@@ -42,5 +42,7 @@ def query(
     else:
         sys.stdout.write(export.as_text(found, form))
     print(f"{len(found):,} building{'s' * (len(found) != 1)}" + (f" written to {to}" if to else ""), file=sys.stderr)
-    if not folder.status()["stages"]["stitch"]["done"]:
+    if not folder.is_finished("stitch"):
         print("These are the tables of an earlier run. The latest one is not finished.", file=sys.stderr)
+    if count := folder.manifest.read_json().get("missing_chunks"):
+        print(f"The tables lack the ground of {count:,} failed chunks: {folder.path / 'missing'}", file=sys.stderr)

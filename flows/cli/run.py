@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +8,10 @@ from flows.cli.options import (
     ChunkOption,
     ConfigOption,
     CrsOption,
+    DeadlineOption,
+    GpusOption,
     ModelsOption,
+    RayAddressOption,
     ResolutionOption,
     WorkersOption,
 )
@@ -17,23 +19,34 @@ from flows.cli.options import (
 
 def run(
     catalogue: CatalogueArgument,
-    out: Annotated[Path, typer.Option(metavar="OUT", help="A new folder, or an earlier run to resume or extend.")],
+    out: Annotated[str, typer.Option(metavar="OUT", help="A folder or s3:// address: new, or a run to go on with.")],
     model: ModelsOption = None,
     workers: WorkersOption = None,
     chunk: ChunkOption = None,
     bbox: BoxOption = None,
     crs: CrsOption = None,
     resolution: ResolutionOption = None,
+    ray_address: RayAddressOption = None,
+    gpus: GpusOption = None,
+    deadline: DeadlineOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Find, link and date the buildings on every sheet of a catalogue."""
-    from flows.local_run import refuse_failed_scans, run_locally
+    from flows.archive_run import run_archive
     from flows.progress import show_log
     from pipeline.run.settings import read_settings
 
     show_log()
     settings = read_settings(
-        config, model=model or None, workers=workers, chunk=chunk, bbox=bbox, crs=crs, resolution=resolution
+        config,
+        model=model or None,
+        workers=workers,
+        chunk=chunk,
+        bbox=bbox,
+        crs=crs,
+        resolution=resolution,
+        ray_address=ray_address,
+        gpus=gpus,
+        deadline=deadline,
     )
-    print(run_locally(catalogue, out, settings))
-    refuse_failed_scans(out)
+    run_archive(catalogue, out, settings)

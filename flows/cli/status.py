@@ -12,9 +12,9 @@ def status(out: RunArgument, as_json: JsonOption = False) -> None:
     if as_json:
         print(json.dumps(state))
     else:
-        print(f"{'stage':<8}{'done':>8}{'failed':>8}{'left':>8}")
+        print(f"{'stage':<10}{'done':>8}{'failed':>8}{'left':>8}")
         for stage, counts in state["stages"].items():
-            print(f"{stage:<8}{counts['done']:>8}{counts['failed']:>8}{counts['left']:>8}")
+            print(f"{stage:<10}{counts['done']:>8}{counts['failed']:>8}{counts['left']:>8}")
         for error in state["errors"]:
             print(f"{error['stage']}, {error['unit']}: {error['error']}")
         print("Complete." if state["complete"] else "Not complete. If no run is at work, repeat its command to go on.")

@@ -9,6 +9,7 @@ import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from model_core.batches import batch_size
 from model_core.card import LAYER_FILE, SEEDS_FILE, ModelCard
 from model_core.device import fastest_precision, freeze
 from model_core.frame import Frame
@@ -69,7 +70,7 @@ class LayerModel:
     def _row(self, tiles: NDArray[np.uint8], bank: MemoryBank, rng: Generator) -> NDArray[np.float32]:
         """The bank takes in a row of tiles once all are done, so that the batch size changes nothing."""
         logits = np.full((len(tiles), TILE_PX, TILE_PX), OUTSIDE, np.float32)
-        printed, size = np.flatnonzero(np.ptp(tiles, axis=(1, 2, 3))), _BATCH_TILES[self.device.type]
+        printed, size = np.flatnonzero(np.ptp(tiles, axis=(1, 2, 3))), batch_size(_BATCH_TILES[self.device.type])
         offers: list[tuple[torch.Tensor, torch.Tensor, float]] = []
         for start in range(0, len(printed), size):
             images = torch.from_numpy(tiles[batch := printed[start : start + size]]).to(self.device)

@@ -1,18 +1,16 @@
 """A sheet with what the align stage found out about it. That is the stage's record."""
 
-import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from pipeline.align.shift import Shift
 from pipeline.catalogue.sheet import Sheet
-from pipeline.files import write_json
 from pipeline.grid import reprojected
 from pipeline.scans.survey import Survey
+from pipeline.storage.location import Location
 
 UNMOVED = Shift(outcome="anchor")
 
@@ -43,11 +41,11 @@ class PlacedSheet:
         return ground
 
     @classmethod
-    def read(cls, record: Path, sheet: Sheet, crs: str) -> "PlacedSheet":
-        stored = json.loads(record.read_bytes())
+    def read(cls, record: Location, sheet: Sheet, crs: str) -> "PlacedSheet":
+        stored = record.read_json()
         survey = stored.pop("survey", {})
         paper = survey.get("paper") and tuple(survey["paper"])
         return cls(sheet, crs, Survey(**survey | {"paper": paper}), Shift(**stored))
 
-    def write(self, record: Path) -> None:
-        write_json(record, asdict(self.shift) | {"survey": asdict(self.survey)})
+    def write(self, record: Location) -> None:
+        record.write_json(asdict(self.shift) | {"survey": asdict(self.survey)})

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import shapely
 
@@ -12,13 +11,19 @@ from pipeline.align.placed import UNMOVED, PlacedSheet
 from pipeline.align.shift import MAX_OFFSET_M, Shift
 from pipeline.catalogue.sheet import Sheet
 from pipeline.scans.survey import survey
+from pipeline.storage.location import Location
 
 _TRIES, _MOST_NEIGHBOURS = 3, 120
 _SAME_PLACE = 0.3  # Of the smaller of two sheets. Less is a neighbour that is a little misplaced, or has a collar.
 
 
 def align_sheet(
-    record: Path, sheet: Sheet, neighbours: Sequence[tuple[Sheet, Path]], against: str, crs: str, kept: Path | None
+    record: Location,
+    sheet: Sheet,
+    neighbours: Sequence[tuple[Sheet, Location]],
+    against: str,
+    crs: str,
+    kept: Location | None,
 ) -> None:
     """`neighbours` lie near it; those whose record exists are placed. `kept` is a shift that must not change."""
     own = PlacedSheet(sheet, crs, survey(sheet))

@@ -2,17 +2,20 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
+from pipeline.catalogue.headers import Headers
 from pipeline.catalogue.rows import Row, read_rows
 from pipeline.catalogue.sheet import Sheet, inspect_sheet
 from pipeline.errors import BadScan, Problems, UnreadableScan
 from pipeline.grid import LON_LAT, transformer
 from pipeline.stitch.graph import components
+from pipeline.storage.location import Address
 
 _STRAY_KM = 1000
 _CELL_KM = 50
@@ -24,13 +27,16 @@ class Archive:
     sheets: list[Sheet]  # In an order that does not depend on the order of the rows.
     unreadable: dict[Row, UnreadableScan]  # These fail alone.
     problems: Problems  # These stop a run.
+    headers: Headers
 
 
-def read_archive(catalogue: Path) -> Archive:
+def read_archive(catalogue: Address, known_headers: dict[str, Any] | None = None) -> Archive:
     problems, sheets, unreadable = Problems(), [], {}
     rows = read_rows(catalogue, problems)
-    with ThreadPoolExecutor() as threads:
-        for row, found in zip(rows, threads.map(_inspected, rows), strict=True):
+    headers = Headers(rows, known_headers or {})
+    # Threads pay where a file keeps them waiting. For headers that are known, they only take turns.
+    with ThreadPoolExecutor(32 if any("://" in row.location for row in rows) else 1 if known_headers else 6) as threads:
+        for row, found in zip(rows, threads.map(partial(_inspected, headers), rows), strict=True):
             if isinstance(found, Sheet):
                 sheets.append(found)
             elif isinstance(found, UnreadableScan):
@@ -40,12 +46,12 @@ def read_archive(catalogue: Path) -> Archive:
     sheets.sort(key=lambda sheet: (sheet.year, sheet.row.name, sheet.row.location))
     strays = _strays(sheets) if sheets else {}
     problems += strays.values()
-    return Archive([sheet for sheet in sheets if sheet not in strays], unreadable, problems)
+    return Archive([sheet for sheet in sheets if sheet not in strays], unreadable, problems, headers)
 
 
-def _inspected(row: Row) -> Sheet | BadScan:
+def _inspected(headers: Headers, row: Row) -> Sheet | BadScan:
     try:
-        return inspect_sheet(row)
+        return inspect_sheet(row, headers)
     except BadScan as error:
         return error.with_traceback(None)
 

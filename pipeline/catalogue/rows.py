@@ -1,6 +1,7 @@
 """The catalogue CSV, a row for each scan."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pyproj.exceptions import CRSError
 from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadCatalogue, Problems
 from pipeline.spreadsheet import parse_number, read_table
+from pipeline.storage.location import Address, locate
 
 Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
@@ -42,15 +44,16 @@ class Row:
         return public(self.location)
 
 
-def read_rows(catalogue: Path, problems: Problems | None = None) -> list[Row]:
+def read_rows(catalogue: Address, problems: Problems | None = None) -> list[Row]:
     """The rows that are sound. The others are added to `problems`; without that list, they are refused."""
     rows: dict[str, Row] = {}
+    folder = str(locate(catalogue).absolute().parent)
     found = Problems() if problems is None else problems
     if sum(1 for _ in zip(read_table(catalogue, [{"path", "year"}]), range(MAX_ROWS + 1), strict=False)) > MAX_ROWS:
         raise BadCatalogue(f"{catalogue}: has more than {MAX_ROWS:,} rows, which is the limit. Split it by region.")
     for line, cells in read_table(catalogue, [{"path", "year"}], _COLUMNS):
         try:
-            row = _row(cells, catalogue.absolute().parent)
+            row = _row(cells, folder)
             if rows.setdefault(os.path.normpath(row.location), row) != row:
                 raise ValueError(
                     f"{public(cells['path'])} is listed above with other values. Keep one row for each scan."
@@ -66,7 +69,7 @@ def read_rows(catalogue: Path, problems: Problems | None = None) -> list[Row]:
     return list(rows.values())
 
 
-def _row(cells: dict[str, str], folder: Path) -> Row:
+def _row(cells: dict[str, str], folder: str) -> Row:
     def optional(column: str, parse: Callable[[str], Value]) -> Value | None:
         return parse(cells[column]) if cells.get(column) else None
 
@@ -85,7 +88,7 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
     if edges and cells.get("neatline"):
         raise ValueError(f"{shown} has two neatlines. Give either the four edges or the polygon.")
     return Row(
-        location=path if "://" in path else str(folder / path.replace("\\", "/")),
+        location=path if "://" in path else _within(folder, path.replace("\\", "/")),
         name=cells.get("sheet") or Path(shown.replace("\\", "/")).stem,
         year=year,
         year_from=year_from,
@@ -94,6 +97,13 @@ def _row(cells: dict[str, str], folder: Path) -> Row:
         neatline=tuple(edges) or optional("neatline", _polygon),
         neatline_crs=optional("neatline_crs", lambda text: PIXELS if text.lower() == PIXELS else parse_crs(text)),
     )
+
+
+def _within(folder: str, path: str) -> str:
+    scheme, _, key = folder.rpartition("://")
+    if not scheme or path.startswith("/"):
+        return str(Path(folder, path))
+    return f"{scheme}://{posixpath.normpath(f'{key}/{path}')}"
 
 
 def parse_year(text: str) -> int:

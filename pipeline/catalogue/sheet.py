@@ -12,11 +12,12 @@ from pyproj.exceptions import ProjError
 from shapely.geometry.base import BaseGeometry
 
 from model_core.scale import Scale
+from pipeline.catalogue.headers import Headers
 from pipeline.catalogue.rows import PIXELS, Row
 from pipeline.errors import BadScan
 from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, reprojected, transformer
-from pipeline.scans.placement import Placement, read_placement
+from pipeline.scans.placement import Placement
 
 _INCH_M = 0.0254
 _MAX_DEGREES = 15
@@ -28,13 +29,14 @@ class Sheet:
     row: Row
     placement: Placement
     stamp: tuple[int, int] | None  # A local file's size and time of change.
+    revision: str | None = None  # A remote file's, once it has changed.
 
     @cached_property
     def id(self) -> str:
         """Changes with the file and with its row, but not when the archive's folder moves."""
         row, placed = vars(self.row) | {"location": self.file_name if self.stamp else self.row.source}, self.placement
         # These count only when they are set, which keeps the ids of stored runs.
-        more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline])
+        more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline, self.revision])
         return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)
 
     @cached_property
@@ -46,7 +48,7 @@ class Sheet:
     def crs(self) -> str:
         return self.placement.crs
 
-    @property
+    @cached_property
     def file_name(self) -> str:
         return Path(self.row.source).name
 
@@ -100,13 +102,14 @@ def scale_on_grid(grid: Grid, map_scale: float | None, pixel_m: float) -> Scale:
     return Scale(dpi=dpi, pixel_m=grid.resolution_m, zoom=float(f"{pixel_m / grid.resolution_m:.9g}"))
 
 
-def inspect_sheet(row: Row) -> Sheet:
+def inspect_sheet(row: Row, headers: Headers) -> Sheet:
     stamp = None
     if "://" not in row.location:
         if not os.path.isfile(row.location):
             raise BadScan(f"{row.source}: no such file. Correct its path, which is relative to the catalogue.")
         stamp = os.path.getsize(row.location), int(os.path.getmtime(row.location) * 1000)
-    sheet = Sheet(row=row, placement=read_placement(row.location, row.crs), stamp=stamp)
+    placement, revision = headers.read(row)
+    sheet = Sheet(row=row, placement=placement, stamp=stamp, revision=revision)
     with np.errstate(invalid="ignore"):
         _check_on_earth(sheet)
     return sheet

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from pipeline.align.placed import PlacedSheet
-from pipeline.cube.store import STORED_PX, Cube, Layer
-from pipeline.files import write_json
+from pipeline.cube.blocks import write_block
+from pipeline.cube.store import REDUCTION, STORED_PX, Layer, SharedCube
 from pipeline.grid import Grid, Region
 from pipeline.scans.warp import SheetReader
+from pipeline.storage.location import Location
 
-BLOCK_PX = 4 * STORED_PX
+BLOCK_PX = REDUCTION * STORED_PX  # So a block is one stored chunk of the first overview.
 CRACK_PX = 3
 
 
@@ -23,10 +23,9 @@ def rank(placed: PlacedSheet) -> tuple[bool, float, int, bool]:
     return not shift.in_frame, row.scale or np.inf, -row.year_from, shift.outcome == "anchor"
 
 
-def ingest_block(record: Path, cube_path: Path, block: Region, sheets: Sequence[PlacedSheet], grid: Grid) -> None:
+def ingest_block(record: Location, cube: SharedCube, block: Region, sheets: Sequence[PlacedSheet], grid: Grid) -> None:
     """`sheets` are of one year. Among equals in rank, the one in which a pixel lies deeper wins, and then the first."""
-    cube, layer = Cube(cube_path, writable=True), Layer.blank(block)
-    numbers = {entry["id"]: number for number, entry in enumerate(cube.sheets, start=1)}
+    layer, numbers = Layer.blank(block), cube.open().numbers
     rim, reaching = Layer.blank(block) if len(sheets) > 1 else None, np.zeros(block.shape, np.uint8)
     for _, equals in groupby(sorted(sheets, key=rank), rank):
         best = np.where(layer.sheets, np.float32(np.inf), np.float32(-np.inf)) if rim else None
@@ -45,9 +44,4 @@ def ingest_block(record: Path, cube_path: Path, block: Region, sheets: Sequence[
             layer.paint(at, patch.pixels, number, wins)
     if rim:  # A sheet reaches past its edge only to close the hairline that is left against its neighbour.
         layer.paint(np.s_[:, :], rim.pixels, rim.sheets, (reaching > 1) & (layer.sheets == 0))
-    year = sheets[0].sheet.year
-    # Noted first, so that a block which is left half written is erased like any stale one.
-    begun = record.with_suffix(".begun")
-    write_json(begun, {"year": year, "block": block.edges})
-    cube.write(year, block, layer)
-    begun.rename(record)
+    write_block(record, cube.open(), sheets[0].sheet.year, block, layer)

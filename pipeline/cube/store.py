@@ -1,9 +1,9 @@
 """Reading and writing the cube by year and by region of the global grid."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
+from uuid import uuid4
 
 import cv2
 import numpy as np
@@ -11,10 +11,13 @@ import zarr
 from numpy.typing import NDArray
 
 from pipeline.grid import Region
+from pipeline.storage.location import Address, Location, locate
 
 STORED_PX = 512
 WHITE = 255
 NO_SHEET = 0
+ARRAYS = ("pixels", "sheet")
+REDUCTION = 4  # From one level of overviews to the next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,35 +40,68 @@ class Layer:
         np.copyto(self.sheets[at], sheets, where=where)
 
 
+def level_path(level: int) -> str:
+    return f"overviews/{level}/" if level > 1 else ""
+
+
 class Cube:
-    def __init__(self, path: Path, writable: bool = False) -> None:
-        self._group: Any = zarr.open_group(path, mode="r+" if writable else "r")
+    """The cube itself, or the overview that is reduced by `level`, whose regions are in its own pixels."""
+
+    def __init__(self, path: Address, writable: bool = False, level: int = 1) -> None:
+        self._path = locate(path) if level == 1 else locate(path) / level_path(level).rstrip("/")
+        with self._path.explained():
+            group: Any = zarr.open_group(self._path.zarr_store(writable), mode="r+" if writable else "r", zarr_format=3)
+            self._pixels, self._sheet = (group[name] for name in ARRAYS)
+            self.years: list[int] = group["year"][:].tolist()
+        self.level, self.extent = level, Region(*group.attrs["grid_extent"])
+        self.levels: list[int] = group.attrs.get("overviews", [])
+        self.key_encoding: str = self._pixels.metadata.chunk_key_encoding.name
+        # Sheet number n is entry n - 1. Entries are only ever appended.
+        self.sheets: list[dict[str, Any]] = group.attrs.get("sheets", [])
 
     @cached_property
-    def years(self) -> list[int]:
-        return list(self._group["year"][:].tolist())
-
-    @cached_property
-    def extent(self) -> Region:
-        return Region(*self._group.attrs["grid_extent"])
-
-    @cached_property
-    def sheets(self) -> list[dict[str, Any]]:
-        """Sheet number n is entry n - 1. Entries are only ever appended."""
-        return list(self._group.attrs["sheets"])
+    def numbers(self) -> dict[str, int]:
+        """By sheet id."""
+        return {entry["id"]: number for number, entry in enumerate(self.sheets, start=1)}
 
     def read(self, year: int, region: Region) -> Layer:
         layer = Layer.blank(region)
         if held := region & self.extent:
             index, rows, columns = self.years.index(year), *held.within(self.extent)
-            layer.sheets[held.within(region)] = self._group["sheet"][index, rows, columns]
-            for band, values in enumerate(self._group["pixels"][index, :, rows, columns]):
-                layer.pixels[(*held.within(region), band)] = values
+            with self._path.explained():
+                layer.sheets[held.within(region)] = self._sheet[index, rows, columns]
+                if layer.sheets.any():
+                    for band, values in enumerate(self._pixels[index, :, rows, columns]):
+                        layer.pixels[(*held.within(region), band)] = values
         return layer
 
     def write(self, year: int, region: Region, layer: Layer) -> None:
         """`region` must be whole stored chunks, so that writers never share one. Blank ones take no file."""
         if held := region & self.extent:
             index, rows, columns = self.years.index(year), *held.within(self.extent)
-            self._group["pixels"][index, :, rows, columns] = layer.pixels[held.within(region)].transpose(2, 0, 1)
-            self._group["sheet"][index, rows, columns] = layer.sheets[held.within(region)]
+            with self._path.explained():
+                self._pixels[index, :, rows, columns] = layer.pixels[held.within(region)].transpose(2, 0, 1)
+                self._sheet[index, rows, columns] = layer.sheets[held.within(region)]
+
+    def erase(self, year: int, region: Region) -> None:
+        for cell in (region & self.extent).cells(STORED_PX):
+            row, column = (at.start // STORED_PX for at in cell.within(self.extent))
+            for name, array, band in (("pixels", self._pixels, [0]), ("sheet", self._sheet, [])):
+                key = array.metadata.encode_chunk_key((self.years.index(year), *band, row, column))
+                (self._path / name / key).remove()
+
+
+@dataclass(frozen=True)
+class SharedCube:
+    """A cube that each process opens once. Make a new one after the cube's layout has changed."""
+
+    path: Location
+    _opening: str = field(default_factory=lambda: uuid4().hex)
+
+    def open(self, level: int = 1) -> Cube:
+        return _opened(self, level)
+
+
+@lru_cache(8)
+def _opened(shared: SharedCube, level: int) -> Cube:
+    return Cube(shared.path, writable=True, level=level)

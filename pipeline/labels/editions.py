@@ -17,6 +17,7 @@ from pipeline.grid import LonLatBox, Region, box_on_ground, checked_box
 from pipeline.labels.vectors import AREAS
 from pipeline.run.folder import RunFolder
 from pipeline.run.stored_cube import StoredCube
+from pipeline.storage.location import Address
 
 MAX_PIXELS = 4e9
 _PROFILE = {
@@ -29,7 +30,7 @@ _PROFILE = {
 }
 
 
-def write_editions(out: Path, to: Path, bbox: LonLatBox | None = None) -> Iterator[Path]:
+def write_editions(out: Address, to: Path, bbox: LonLatBox | None = None) -> Iterator[Path]:
     """Yield each file as it is written: `YEAR.tif`, and an empty `labels.gpkg` to draw in."""
     run = StoredCube(RunFolder(out))
     if to.is_file() or any(to.glob("[!.]*")):

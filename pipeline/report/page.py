@@ -1,6 +1,7 @@
 """Gather what the report shows, and write it as one page that needs no network."""
 
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import geopandas as gpd
@@ -8,113 +9,113 @@ import jinja2
 import numpy as np
 import pandas as pd
 import shapely
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 from pyproj import CRS
 
-from pipeline.cube.store import Cube
-from pipeline.files import replacing, write_json
+from pipeline.grid import Grid, Region
+from pipeline.report import tallies
 from pipeline.report.pictures import MapView
+from pipeline.run.folder import RunFolder
 from pipeline.run.plan import Plan
+from pipeline.storage.location import Location
+from pipeline.tables.geoparquet import as_frame, joined, rows_with, scan
+from pipeline.tables.publish import Publication
 
 _ALREADY_THERE = "#4a5568"
 _STRIPS = 12
-_MAPS_A_LAYER = 4
 _EDITIONS_A_STRIP = 10
 _SHEETS_LISTED = 200
 _CONTEXT_MODEL_PX = 26
 
 
-def write_report(plan: Plan) -> None:
+def report_writer(plan: Plan) -> Callable[[Location], None]:
+    """The work, for a worker: it takes along what only the plan knows."""
     job = plan.job
-    buildings = gpd.read_parquet(job.folder.path / "buildings")
     mapped = shapely.box(*shapely.total_bounds([own.ground for own in plan.placed.values()] or job.footprints))
-    view = MapView(
-        Cube(job.folder.cube),
-        job.grid,
-        job.grid.region_of(mapped if job.area is None else (mapped & job.area) or job.area),
-    )
-    gone = buildings[buildings["gone_by"].notna()]
     placed = sorted(map(plan.placed.__getitem__, plan.used_sheets), key=lambda own: own.shift.in_frame)
-    page = jinja2.Environment(loader=jinja2.PackageLoader("pipeline.report", "."), autoescape=True).get_template(
-        "page.html"
-    )
-    html = page.render(
-        title=job.folder.path.name,
-        years=sorted({sheet.year for sheet in plan.used_sheets}),
-        crs=CRS(job.grid.crs).name,
-        resolution_m=job.grid.resolution_m,
-        model=job.buildings.path.name,
-        total=len(buildings),
-        size=view.region.shape[::-1],
+    zoom = max(job.buildings.card.zoom_from(sheet.scale_on(job.grid)) for sheet in plan.used_sheets)
+    stitched = plan.tables_record.read_json()
+    facts = {
+        "title": job.folder.path.name,
+        "years": stitched["years"],
+        "total": stitched["buildings"],
+        "model": job.buildings.path.name,
+        "sheets": placed[:_SHEETS_LISTED],
+        "sheet_count": len(placed),
+        "failures": [failure for failure in job.folder.status()["errors"] if failure["stage"] == "align"],
+    }
+    region = job.grid.region_of(mapped if job.area is None else (mapped & job.area) or job.area)
+    return partial(_write, job.folder, job.grid, region, facts, list(job.layers), round(_CONTEXT_MODEL_PX / zoom) + 4)
+
+
+def _write(
+    folder: RunFolder,
+    grid: Grid,
+    region: Region,
+    facts: dict[str, Any],
+    layers: list[str],
+    context_px: int,
+    record: Location,
+) -> None:
+    tables, view = Publication.required(folder), MapView(folder.cube, grid, region)
+    histories = tallies.histories(tables.parts("buildings"), facts["total"], view)
+    gone, missing = histories[histories["gone_by"] > 0], as_frame(joined(list(scan(tables.parts("missing")))))
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("pipeline.report", "."), autoescape=True)
+    html = pages.get_template("page.html").render(
+        facts,
+        crs=CRS(grid.crs).name,
+        resolution_m=grid.resolution_m,
+        size=region.shape[::-1],
         backdrop=view.backdrop(),
-        built=_built(buildings, view),
-        gone=[{"label": f"{a} to {b}", "count": len(own)} for (a, b), own in gone.groupby(["last_seen", "gone_by"])],
-        gone_path=view.path(gone.geometry, len(buildings)),
-        layers=[_layer(job.folder.layers / name, view) for name in job.layers],
-        strips=_strips(plan, buildings, view),
-        sheets=placed[:_SHEETS_LISTED],
-        sheet_count=len(placed),
-        failures=[failure for failure in job.folder.status()["errors"] if failure["stage"] == "align"][:_SHEETS_LISTED],
-        editions=_editions(job.folder.path / "observations"),
+        in_squares=facts["total"] > tallies.MAX_OUTLINES,
+        built=_built(histories, view),
+        gone=[
+            {"label": f"{a} to {b}", "count": own["count"].sum()}
+            for (a, b), own in gone.groupby(["last_seen", "gone_by"])
+        ],
+        gone_path=view.path(gone.geometry),
+        missing_count=len(missing),
+        missing_path=view.path(missing.geometry.drop_duplicates()),
+        layers=[tallies.layer(name, tables.parts(f"layers/{name}"), view) for name in layers],
+        strips=_strips(tables, histories, view, context_px),
+        editions=tallies.editions(tables.parts("observations")),
     )
-    with replacing(job.folder.report) as draft:
-        draft.write_text(html, encoding="utf-8")
-    write_json(plan.report_record, {})
+    folder.report.write(html.encode())
+    record.write_json({})
 
 
-def _built(buildings: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
+def _built(histories: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
     """The buildings of each construction interval, coloured by the year in which they were first seen."""
-    years = sorted(buildings.loc[buildings["built_after"].notna(), "first_seen"].unique())
+    from matplotlib import colormaps, colors  # Slow to import, and the driver has no use for it.
+
+    years = sorted(histories.loc[histories["built_after"] > 0, "first_seen"].unique())
     colours = dict(zip(years, colormaps["turbo"](np.linspace(0.12, 0.8, len(years))), strict=True))
     return [
         {
             "label": _built_label(after or None, first),
-            "count": len(own),
-            "colour": to_hex(colours[first]) if after else _ALREADY_THERE,
-            "path": view.path(own.geometry, len(buildings)),
+            "count": own["count"].sum(),
+            "colour": colors.to_hex(colours[first]) if after else _ALREADY_THERE,
+            "path": view.path(own.geometry),
         }
-        for (first, after), own in buildings.groupby(["first_seen", buildings["built_after"].fillna(0)])
+        for (first, after), own in histories.groupby(["first_seen", "built_after"])
     ]
-
-
-def _editions(observations: Path) -> list[dict[str, Any]]:
-    """What each year says of the buildings, and why it says nothing of some."""
-    years = []
-    for year, own in pd.read_parquet(observations, columns=["year", "state", "reason"]).groupby("year"):
-        years.append({"year": year, "states": own["state"].value_counts(), "reasons": own["reason"].value_counts()})
-    return years
-
-
-def _layer(table: Path, view: MapView) -> dict[str, Any]:
-    """Its extent in each year, and the outlines of the latest years."""
-    features = gpd.read_parquet(table)
-    years = [
-        {"year": year, "count": own["whole_id"].nunique(), "hectares": own.area.sum() / 1e4, "shapes": own.geometry}
-        for year, own in features.groupby("year")
-    ]
-    maps = [{"year": row["year"], "path": view.coarse_path(row["shapes"])} for row in years[-_MAPS_A_LAYER:]]
-    return {"name": table.name, "years": years, "maps": maps}
 
 
 def _built_label(after: int | None, first: int) -> str:
     return f"by {first}" if pd.isna(after) else f"{after} to {first}"
 
 
-def _strips(plan: Plan, buildings: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
+def _strips(tables: Publication, histories: gpd.GeoDataFrame, view: MapView, context_px: int) -> list[dict[str, Any]]:
     """A random building of each kind of history, commonest kinds first. None is picked for its looks."""
-    if buildings.empty:
+    if histories.empty:
         return []
-    shuffled = buildings.sample(frac=1, random_state=0)
-    kinds = shuffled.groupby(["first_seen", "last_seen"])["building_id"]
-    order = np.lexsort([-kinds.transform("size"), kinds.cumcount()])
-    sample = shuffled.iloc[order[:_STRIPS]].sort_values(["first_seen", "last_seen"])
-    job, wanted = plan.job, [("building_id", "in", sample["building_id"].tolist())]
-    observations = gpd.read_parquet(job.folder.path / "observations", filters=wanted)
-    zoom = max(job.buildings.card.zoom_from(sheet.scale_on(job.grid)) for sheet in plan.used_sheets)
-    context_px = round(_CONTEXT_MODEL_PX / zoom) + 4
+    shuffled = histories.sample(frac=1, random_state=0)
+    kinds = shuffled.groupby(["first_seen", "last_seen"])["count"]
+    ids = shuffled["building_id"].to_numpy()[np.lexsort([-kinds.transform("sum"), kinds.cumcount()])[:_STRIPS]]
+    sample, observations = (
+        as_frame(rows_with(tables.parts(table), "building_id", ids)) for table in ("buildings", "observations")
+    )
     strips = []
-    for building in sample.itertuples():
+    for building in sample.sort_values(["first_seen", "last_seen"]).itertuples():
         own = observations[(observations["building_id"] == building.building_id) & observations["sheet"].notna()]
         from_change = np.minimum(abs(own["year"] - building.first_seen), abs(own["year"] - building.last_seen))
         shown = own.loc[from_change.nsmallest(_EDITIONS_A_STRIP).index].sort_values("year")

@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import dataclass
-from math import ceil
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -12,13 +12,11 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from pipeline.cube.ingest import BLOCK_PX
 from pipeline.cube.store import NO_SHEET, WHITE, Cube
 from pipeline.grid import Grid, Region
+from pipeline.storage.location import Location
 
 _BACKDROP_PX = 2400
-_MAX_BACKDROP_PIXELS = 2e8  # Read from the cube; beyond this the scans would be unreadably small anyway.
-_MAX_OUTLINES = 40_000
 _STRIP_PX = 132
 
 
@@ -26,40 +24,32 @@ _STRIP_PX = 132
 class MapView:
     """SVG coordinates are grid pixels from the top left of `region`."""
 
-    cube: Cube
+    cube_path: Location
     grid: Grid
     region: Region
 
-    def backdrop(self) -> str | None:
-        """The newest edition of each place."""
-        height, width = self.region.shape
-        if height * width > _MAX_BACKDROP_PIXELS:
-            return None
-        step = 2 ** max(ceil(np.log2(max(height, width) / _BACKDROP_PX)), 0)
-        step, whole = min(step, BLOCK_PX), self.region.snapped(min(step, BLOCK_PX))
-        picture = np.full((whole.shape[0] // step, whole.shape[1] // step, 3), WHITE, np.uint8)
-        for block in whole.cells(BLOCK_PX):
-            part = block & whole
-            pixels, empty = np.full((*part.shape, 3), WHITE, np.uint8), np.ones(part.shape, bool)
-            for year in reversed(self.cube.years):
-                layer = self.cube.read(year, part)
-                np.copyto(pixels, layer.pixels, where=empty[..., None])
-                empty &= layer.sheets == NO_SHEET
-                if empty.mean() < 0.05:
-                    break
-            rows, columns = (slice(at.start // step, at.stop // step) for at in part.within(whole))
-            picture[rows, columns] = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
-        return _data_url(picture)
+    @cached_property
+    def cube(self) -> Cube:
+        return Cube(self.cube_path)
 
-    def path(self, outlines: gpd.GeoSeries, total: int) -> str:
-        """SVG path data. When there are too many buildings in `total` to draw, squares show where they are."""
-        if total <= _MAX_OUTLINES:
-            return svg_path(outlines.to_numpy(), self.grid, self.region)
-        size = ceil(max(self.region.shape) / 300)
-        centres = self.grid.to_pixels(shapely.get_coordinates(outlines.centroid)) - self.region.edges[:2]
-        return "".join(
-            f"M{x} {y}h{size}v{size}h-{size}z" for x, y in np.unique(centres // size, axis=0).astype(int) * size
-        )
+    def backdrop(self) -> str:
+        """The newest edition of each place."""
+        levels = [1, *self.cube.levels]
+        level = next((own for own in levels if max(self.region.shape) / own <= 2 * _BACKDROP_PX), levels[-1])
+        cube, region = Cube(self.cube_path, level=level), self.region.reduced(level)
+        picture, empty = np.full((*region.shape, 3), WHITE, np.uint8), np.ones(region.shape, bool)
+        for year in reversed(cube.years):
+            layer = cube.read(year, region)
+            cv2.copyTo(layer.pixels, empty.view(np.uint8), picture)
+            empty &= layer.sheets == NO_SHEET
+            if empty.mean() < 0.01:
+                break
+        shrink = min(_BACKDROP_PX / max(region.shape), 1)
+        size = [max(round(side * shrink), 1) for side in region.shape[::-1]]
+        return _data_url(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+
+    def path(self, outlines: gpd.GeoSeries) -> str:
+        return svg_path(outlines.dropna().to_numpy(), self.grid, self.region)
 
     def coarse_path(self, shapes: gpd.GeoSeries) -> str:
         """SVG path data with no more detail than a page shows."""

@@ -27,6 +27,7 @@ class Coverage:
         self.reach = {sheet: self._grown(own.ground, CRACK_PX) for sheet, own in placed.items()}
         self._index = shapely.STRtree(list(self.reach.values()))
         self._scales = {sheet: sheet.scale_on(job.grid) for sheet in placed}
+        self._sources: dict[tuple[Sheet, str | None], Source] = {}
 
     def _grown(self, ground: BaseGeometry, px: float) -> BaseGeometry:
         return ground.buffer(px * self._grid.resolution_m, join_style="mitre")
@@ -82,8 +83,10 @@ class Coverage:
         return Chunk(core, halo_px, sorted({sheet.year for sheet in sheets}), sources), sheets
 
     def _source(self, sheet: Sheet, card: ModelCard) -> Source:
-        placed = self._placed[sheet]
-        return Source(self.zoom(sheet, card), self._scales[sheet].zoom, placed.survey.paper, placed.shift.frame)
+        if (key := (sheet, card.layer)) not in self._sources:
+            placed, scan_px = self._placed[sheet], self._scales[sheet].zoom
+            self._sources[key] = Source(self.zoom(sheet, card), scan_px, placed.survey.paper, placed.shift.frame)
+        return self._sources[key]
 
     def _sheets_in(self, region: Region, year: int | None) -> list[Sheet]:
         return [sheet for sheet in self.sheets_on(self._grid.outline_of(region)) if year in (None, sheet.year)]

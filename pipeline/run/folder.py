@@ -1,70 +1,66 @@
 """The folder of a run: where things are in it, and what is finished. Quick to import, for `status`."""
 
-import json
-import os
-from dataclasses import dataclass
+import re
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import BadRunFolder
-from pipeline.files import write_json
+from pipeline.errors import BadRunFolder, StoreFailed
+from pipeline.storage.disk import OnDisk
+from pipeline.storage.location import Address, Location, locate
 
-FORMAT = 1
-STAGES = ("align", "ingest", "segment", "stitch", "report")
-PART = "part-0.parquet"
+FORMAT = 2
+STAGES = ("align", "ingest", "segment", "stitch", "overviews", "report")
+PUBLIC_TABLES = ("buildings", "observations", "missing")
+CUBE_JOURNAL = ".layout.json"
+BEACON = "beacon"  # In `state/`: a word by which a node proves that it sees this very folder.
+PART = re.compile(r"part-[\w-]+\.parquet")
 _FAILED = ".failed"
-_DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[0-9a-f]{32}\.json")  # The last: a draft of run.json.
 
 
-@dataclass(frozen=True)
 class RunFolder:
     """A unit of work is done when its record, named by a hash of its inputs, exists in `state/STAGE`."""
 
-    path: Path
+    def __init__(self, address: Address) -> None:
+        self.path = path = locate(address)
+        self.cube, self.report, self.state = path / "cube.zarr", path / "report.html", path / "state"
+        self.tables, self.layers = path / "tables", path / "layers"
+        self.manifest = self.tables / "current" / "manifest.json"
 
-    @property
-    def cube(self) -> Path:
-        return self.path / "cube.zarr"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def tables(self) -> Path:
-        return self.path / "tables"
-
-    @property
-    def layers(self) -> Path:
-        return self.path / "layers"
+    def has_table(self, name: str) -> bool:
+        """Under its public name, such as `buildings` or `layers/forest`."""
+        return any(map(PART.fullmatch, (self.path / name).names()))
 
     def published_layers(self) -> list[str]:
-        """Those that the current tables have, unless the user has deleted their link."""
-        return sorted(p.name for p in self.tables.glob("current/layers/*") if (self.layers / p.name / PART).exists())
+        """Those that the current tables have, unless the user has deleted them from `layers/`."""
+        return sorted(
+            name for name in self.manifest.read_json({}).get("layers", ()) if self.has_table(f"layers/{name}")
+        )
 
-    def check_layer_is_free(self, name: str) -> None:
-        path = self.layers if self.layers.is_file() else self.layers / name
-        if path.exists() and not path.is_symlink() and not self._is_copied_link(name):
-            raise BadRunFolder(f"{path}: the layer {name} would go here, but Mapstrata did not write this. Move it.")
-
-    def _is_copied_link(self, name: str) -> bool:
-        """As a copy of the run leaves it that followed links: a folder with the table and nothing else."""
-        return name in self.published_layers() and os.listdir(self.layers / name) == [PART]
-
-    @property
-    def state(self) -> Path:
-        return self.path / "state"
+    def check_is_free(self, table: str) -> None:
+        """Its public name may hold only a link, or a copy of the table that a run published."""
+        place, manifest = self.path / table, self.manifest.read_json({})
+        published = manifest.get("tables") or [*PUBLIC_TABLES[:2], *(f"layers/{n}" for n in manifest.get("layers", ()))]
+        is_taken = place.exists() or place.parent.exists() or bool(place.names())
+        if isinstance(place, OnDisk):
+            is_taken = (is_taken or place.path.is_dir()) and not place.path.is_symlink()
+        is_copy = table in published and not place.exists()
+        if is_taken and not (is_copy and all(PART.fullmatch(n) or _LITTER.fullmatch(n) for n in place.names())):
+            raise BadRunFolder(f"{place}: a table would go here, but Mapstrata did not write this. Move it.")
 
     def description(self) -> dict[str, Any] | None:
         """What `run.json` says, or None if the folder is still to be made. Anything else is refused."""
-        marker = self.path / "run.json"
         try:
-            if not self.path.exists() or (self.path.is_dir() and set(os.listdir(self.path)) <= _DESKTOP_LITTER):
+            names = {name for name in self.path.names() if not _LITTER.fullmatch(name)}
+            only_locked = names == {"state"} and self.state.names() <= {"lock", BEACON} and not self.state.exists()
+            if (only_locked or not names) and not self.path.exists():
                 return None
         except OSError as error:
             raise BadRunFolder(f"{self.path}: cannot be opened ({error.strerror}). Give another folder.") from error
+        except StoreFailed as error:
+            raise BadRunFolder(str(error)) from None
         try:
-            description = dict(json.loads(marker.read_bytes()))
+            description = dict((self.path / "run.json").read_json())
             version = int(description["mapstrata_format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BadRunFolder(
@@ -81,45 +77,55 @@ class RunFolder:
 
     def describe(self, **description: object) -> None:
         try:
-            write_json(self.path / "run.json", {"mapstrata_format": FORMAT} | description)
+            (self.path / "run.json").write_json({"mapstrata_format": FORMAT} | description)
         except OSError as error:
             raise BadRunFolder(f"{self.path}: cannot be written ({error.strerror}). Give another folder.") from error
 
     def owns(self, path: Path) -> bool:
         own = (self.path / "run.json", self.cube, self.tables, self.state)
-        return any(path.resolve().is_relative_to(part.resolve()) for part in own)
+        return any(isinstance(part, OnDisk) and path.resolve().is_relative_to(part.path.resolve()) for part in own)
 
     def has_lost_product(self, stage: str) -> bool:
         """Whether what the stage made has been deleted, which voids its records."""
-        product = {"ingest": self.cube, "stitch": self.path / "buildings" / PART, "report": self.report}.get(stage)
-        return product is not None and not product.exists()
+        if stage in ("ingest", "overviews"):
+            return not (self.cube / "zarr.json").exists() and not (self.cube / CUBE_JOURNAL).exists()
+        return not self.has_table("buildings") if stage == "stitch" else stage == "report" and not self.report.exists()
 
-    def expect(self, records: dict[str, list[str]]) -> None:
-        """Store the work list: for each stage, the names of the records that a complete run has."""
-        write_json(self.state / "plan.json", records)
+    def expect(self, records: dict[str, list[str]], inputs: str) -> None:
+        """Store the work list: for each stage, the names of the records that a complete run of these inputs has."""
+        (self.state / "plan.json").write_json(records | {"inputs": inputs})
+
+    def expected(self) -> dict[str, Any]:
+        return dict((self.state / "plan.json").read_json({}))
 
     def records(self, stage: str) -> set[str]:
-        folder = self.state / stage
-        return {name for name in os.listdir(folder) if not name.startswith(".")} if folder.exists() else set()
+        return {name for name in (self.state / stage).names() if not name.startswith(".")}
+
+    def is_finished(self, stage: str) -> bool:
+        return not self.has_lost_product(stage) and set(self.expected().get(stage, [None])) <= self.records(stage)
 
     def status(self) -> dict[str, Any]:
         self.existing()
-        plan = self.state / "plan.json"
-        expected = json.loads(plan.read_bytes()) if plan.exists() else {}
-        stages, errors = {}, []
+        expected, stages, failures = self.expected(), {}, []
         for stage in STAGES:
             names, held = set(expected.get(stage, ())), self.records(stage)
-            failed = sorted(name for name in names - held if name + _FAILED in held)
+            failed = sorted(names & failed_among(held))
             done = 0 if self.has_lost_product(stage) else len(names & held)
             stages[stage] = {"done": done, "failed": len(failed), "left": len(names) - done - len(failed)}
-            errors += [json.loads((self.state / stage / (name + _FAILED)).read_bytes()) for name in failed]
+            failures += [failure_of(self.state / stage / name) for name in failed]
         complete = bool(expected) and not any(counts["failed"] or counts["left"] for counts in stages.values())
-        return {"complete": complete, "stages": stages, "errors": errors}
+        errors = self.state.each(lambda failure: failure.read_json(None), failures)
+        return {"complete": complete, "stages": stages, "errors": list(filter(None, errors))}
 
 
-def record_failure(record: Path, label: str, error: str) -> None:
-    write_json(record.with_name(record.name + _FAILED), {"stage": record.parent.name, "unit": label, "error": error})
+def failure_of(record: Location) -> Location:
+    return record.with_name(record.name + _FAILED)
 
 
-def has_failed(record: Path) -> bool:
-    return record.with_name(record.name + _FAILED).exists()
+def record_failure(record: Location, label: str, error: str) -> None:
+    failure_of(record).write_json({"stage": record.parent.name, "unit": label, "error": error})
+
+
+def failed_among(held: set[str]) -> set[str]:
+    """Given the files of a stage, the records whose units have failed and not succeeded since."""
+    return {name.removesuffix(_FAILED) for name in held if name.endswith(_FAILED)} - held

@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,12 @@ import shapely
 
 from model_core.errors import BadInput
 from pipeline.catalogue.archive import read_archive
+from pipeline.run.folder import RunFolder
 from pipeline.run.job import Job, job_for
 from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
+from pipeline.storage.location import Address
 
 # Seconds on one core, rounded from the benchmarks. The rate for open country is assumed.
 _START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 20, 3.0, 0.1, 0.9
@@ -23,7 +24,7 @@ _BUILDINGS_A_MEGAPIXEL = {"open_country": 0.3, "villages": 1.3, "town": 10.0}  #
 _BYTES_A_PIXEL = 2.2
 
 
-def forecast(catalogue: Path, settings: Settings) -> dict[str, Any]:
+def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
     """`problems` is always there. The rest is for the sheets that have none, if there are any."""
     archive = read_archive(catalogue)
     problems = [*map(str, archive.problems), *map(str, archive.unreadable.values())]
@@ -31,7 +32,7 @@ def forecast(catalogue: Path, settings: Settings) -> dict[str, Any]:
         return {"problems": problems}
     with tempfile.TemporaryDirectory() as nowhere:
         try:
-            plan = Plan(Placing(job_for(archive, catalogue, Path(nowhere), settings)))
+            plan = Plan(Placing(job_for(archive, catalogue, RunFolder(nowhere), settings)))
         except BadInput as error:
             return {"problems": [*problems, str(error)]}
     job, sheets = plan.job, plan.used_sheets
@@ -85,10 +86,10 @@ def _costs(plan: Plan) -> dict[str, Any]:
             model_megapixels[bool(model.card.layer)] += megapixels * model.card.zoom_from(sheet.scale_on(job.grid)) ** 2
     if job.area is not None:  # The cube is filled in whole blocks.
         cube_megapixels = plan.ingested_megapixels
-    aligning = sum(np.ceil(len(wave) / workers) for wave in plan.placing.waves) * _ALIGN_A_SHEET
+    aligning = sum(np.ceil(len(wave) / workers) for wave in plan.placing.waves()) * _ALIGN_A_SHEET
     shared = cube_megapixels * _INGEST_A_MEGAPIXEL + model_megapixels[True] * _LAYER_A_MEGAPIXEL
     return {
-        "chunks": len(plan.segment_units),
+        "chunks": sum(map(len, plan.chunks.values())),
         "disk_bytes": round(cube_megapixels * 1e6 * _BYTES_A_PIXEL),
         "workers": workers,
         "seconds": {

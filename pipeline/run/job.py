@@ -1,8 +1,8 @@
 """Check a run's inputs, and claim its folder. Nothing is written until every check has passed."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,23 +11,30 @@ from typing import Any
 
 import numpy as np
 import shapely
-from filelock import FileLock, Timeout
 from pyproj import CRS
 from shapely.geometry.base import BaseGeometry
 
-from model_core.card import STARTER, ModelCard, model_digest
+from model_core.card import CARD_FILE, STARTER, ModelCard, model_digest
+from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
 from pipeline.align.shift import REACH_M
 from pipeline.catalogue.archive import Archive, read_archive
 from pipeline.catalogue.default_grid import default_grid
+from pipeline.catalogue.headers import Headers
 from pipeline.catalogue.rows import Row
 from pipeline.catalogue.sheet import Sheet
-from pipeline.errors import BadRunFolder, BadSettings, Problems, UnreadableScan
+from pipeline.errors import BadRunFolder, BadSettings, Problems, RunAtWork, StoreFailed, UnreadableScan
+from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, box_on_ground
-from pipeline.run.folder import RunFolder
+from pipeline.run.folder import PUBLIC_TABLES, STAGES, RunFolder, record_failure
 from pipeline.run.settings import Settings
+from pipeline.run.units import VERSIONS, record_of
+from pipeline.segment.models import ModelFiles
+from pipeline.storage.disk import OnDisk
+from pipeline.storage.location import Address, Location, LockHeld, locate
 
 log = logging.getLogger(__name__)
 MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
+_HEADERS = "headers.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +56,12 @@ class ModelFolder:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    catalogue: Path
+    catalogue: Location
     folder: RunFolder
     settings: Settings
     sheets: list[Sheet]
     unreadable: dict[Row, UnreadableScan]  # Scans that did not open.
+    headers: Headers
     grid: Grid
     buildings: ModelFolder
     layers: dict[str, ModelFolder]
@@ -69,27 +77,72 @@ class Job:
             return None
         return box_on_ground(self.settings.bbox, shapely.total_bounds(self.footprints), self.grid.crs)
 
+    @property
+    def models(self) -> list[ModelFolder]:
+        return [self.buildings, *self.layers.values()]
 
-def check_job(catalogue: Path, out: Path, settings: Settings) -> Job:
-    RunFolder(out.absolute()).description()
-    archive = read_archive(catalogue)
+    @cached_property
+    def unreadable_records(self) -> dict[str, Row]:
+        return {record_of(self.folder, "align", Path(r.source).name, r.name, r.year).name: r for r in self.unreadable}
+
+    def note_unreadable(self) -> None:
+        for name, row in self.unreadable_records.items():
+            record_failure(self.folder.state / "align" / name, Path(row.source).name, str(self.unreadable[row]))
+
+    @cached_property
+    def inputs(self) -> str:
+        """Names everything that the results depend on."""
+        unreadable = sorted(self.unreadable_records)
+        sheets, digests = [sheet.id for sheet in self.sheets], [model.digest for model in self.models]
+        return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, self.settings.bbox)
+
+    def is_up_to_date(self) -> bool:
+        """Whether a run of the same inputs has done all that can be done. This spares planning it again."""
+        folder = self.folder
+        if folder.expected().get("inputs") != self.inputs or set(self.layers) - set(folder.published_layers()):
+            return False
+        stages = folder.status()["stages"]
+        return bool(
+            sum(stages[name]["left"] + stages[name]["failed"] for name in STAGES) <= len(self.unreadable_records)
+        )
+
+    def files_of(self, model: ModelFolder) -> ModelFiles:
+        """Other nodes may see neither the model's folder nor a model hub, so they get both through the run's folder."""
+        if not self.settings.ray_address:
+            return ModelFiles(locate(model.path), model.digest)
+        shared = self.folder.state / "models"
+        return ModelFiles(shared / model.digest.partition("@")[0], model.digest, shared / Path(BASE_REPOSITORY).name)
+
+    def share_models(self) -> None:
+        base = fetch_base_weights()
+        for model in self.models:
+            if (files := self.files_of(model)).base:
+                copies = {files.folder / name: model.path / name for name in (CARD_FILE, *model.card.weight_files)}
+                for copy, source in (copies | {files.base / base.name: base}).items():
+                    if not copy.exists():
+                        copy.write(source.read_bytes())
+
+
+def check_job(catalogue: Address, out: Address, settings: Settings) -> Job:
+    folder = RunFolder(locate(out).absolute())
+    archive = read_archive(catalogue, folder.description() and (folder.state / _HEADERS).read_json({}))
     archive.problems.refuse()
-    return job_for(archive, catalogue, out, settings)
+    return job_for(archive, catalogue, folder, settings)
 
 
-def job_for(archive: Archive, catalogue: Path, out: Path, settings: Settings) -> Job:
-    folder = RunFolder(out.absolute())
+def job_for(archive: Archive, catalogue: Address, folder: RunFolder, settings: Settings) -> Job:
     stored, sheets = folder.description(), archive.sheets
     if not sheets:
         Problems(archive.unreadable.values()).refuse()
     grid = _frozen_grid(folder, stored, settings) if stored else default_grid(sheets, settings.crs, settings.resolution)
-    job = Job(
-        catalogue, folder, settings, sheets, archive.unreadable, grid, *_models(settings, _usual_dpi(sheets, grid))
-    )
-    for name in job.layers:
-        folder.check_layer_is_free(name)
+    models = _models(settings, _usual_dpi(sheets, grid))
+    job = Job(locate(catalogue), folder, settings, sheets, archive.unreadable, archive.headers, grid, *models)
+    for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in job.layers)) if stored else ():
+        folder.check_is_free(table)
     if stored and stored["sheets"] and not _shares_a_sheet(job, stored):
-        raise BadRunFolder(f"{out}: holds the run of another archive, with none of these sheets. Choose another --out.")
+        raise BadRunFolder(
+            f"{folder.path}: holds the run of another archive, with none of these sheets. Choose another --out."
+        )
     pixels = shapely.area(shapely.envelope(job.footprints)).sum() / grid.resolution_m**2
     if pixels > MAX_PIXELS or not np.isfinite(pixels):
         raise BadSettings(
@@ -160,25 +213,43 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
 
 def describe(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> None:
     job.folder.describe(crs=job.grid.crs, resolution_m=job.grid.resolution_m, sheets=listed_sheets(job, grounds))
+    if job.headers.is_changed:
+        remember_headers(job)
 
 
 @contextmanager
-def claimed(job: Job) -> Iterator[None]:
-    """Hold the folder for this process. The system frees the lock when the process ends, however it ends."""
+def claimed(job: Job) -> Iterator[Callable[[], bool]]:
+    """Hold the folder for this process. Yields the lock's answer to whether it is safe to write."""
     folder = job.folder
-    lock = FileLock(folder.state / "lock", blocking=False)
-    try:
-        if folder.description() is None:
-            describe(job, {})
-        folder.state.mkdir(exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise BadRunFolder(
-            f"{folder.path}: another run is at work there. Wait for it, or choose another --out."
-        ) from error
-    except OSError as error:
-        raise BadRunFolder(f"{folder.path}: cannot be written ({error.strerror}). Choose another --out.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    had_folder = isinstance(folder.path, OnDisk) and folder.path.path.exists()
+    with ExitStack() as held:
+        try:
+            is_safe = held.enter_context((folder.state / "lock").locked())
+        except LockHeld as error:
+            raise RunAtWork(
+                f"{folder.path}: another run is at work there. Wait for it, or choose another --out."
+            ) from error
+        except OSError as error:
+            raise BadRunFolder(f"{folder.path}: cannot be written ({error.strerror}). Choose another --out.") from error
+        except StoreFailed as error:
+            if folder.description():
+                raise
+            raise BadRunFolder(str(error)) from None
+        stored = folder.description()
+        if stored and Grid(stored["crs"], stored["resolution_m"]) != job.grid:
+            raise RunAtWork(f"{folder.path}: another run has just made it. Repeat the command.")
+        if stored and job.headers.is_changed:
+            remember_headers(job)
+        try:
+            yield is_safe
+        finally:
+            if not stored and isinstance(folder.path, OnDisk) and not (folder.path / "run.json").exists():
+                folder.state.remove_tree()  # It was refused before it began, so it leaves nothing.
+                if not had_folder:
+                    with suppress(OSError):
+                        folder.path.path.rmdir()
+
+
+def remember_headers(job: Job) -> None:
+    (job.folder.state / _HEADERS).write_json(job.headers.entries)
+    job.headers.is_changed = False

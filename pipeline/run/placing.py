@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count, takewhile
 from math import dist, inf
-from pathlib import Path
 
 import shapely
 
@@ -15,9 +15,10 @@ from pipeline.align.stage import align_sheet, is_same_place
 from pipeline.catalogue.sheet import Sheet
 from pipeline.files import fingerprint
 from pipeline.run.chunking import MAX_HALO_PX
-from pipeline.run.folder import has_failed, record_failure
+from pipeline.run.folder import failed_among
 from pipeline.run.job import Job
 from pipeline.run.units import VERSIONS, Unit, record_of
+from pipeline.storage.location import Location
 
 _CORRECTION_PX = 8  # An anchor that moves less has only been scanned or georeferenced again.
 
@@ -28,42 +29,41 @@ class Placing:
         self._by_name = defaultdict(list)
         for sheet in job.sheets:
             self._by_name[sheet.lasting_name].append(sheet)
-        self.records = {sheet: self._record(sheet) for sheet in job.sheets}
+        self._held, self._read = job.folder.records("align"), dict[Location, PlacedSheet]()
+        self.records = dict(zip(job.sheets, job.folder.state.each(self._record, job.sheets), strict=True))
         self.sheets = job.sheets  # Those that the run needs.
         if job.area is not None:
             near = self._index.query(job.area, "dwithin", REACH_M + MAX_HALO_PX * job.grid.resolution_m)
             self.sheets = [job.sheets[index] for index in sorted(near)]
-        self._unreadable = {
-            record_of(job.folder, "align", Path(row.source).name, row.name, row.year): (row, error)
-            for row, error in job.unreadable.items()
-        }
 
     @cached_property
     def names(self) -> list[str]:
-        return [record.name for record in (*map(self.records.__getitem__, self.sheets), *sorted(self._unreadable))]
-
-    @property
-    def is_done(self) -> bool:
-        return all(self.records[sheet].exists() for sheet in self.sheets)
+        return [self.records[sheet].name for sheet in self.sheets] + sorted(self.job.unreadable_records)
 
     def placed(self) -> dict[Sheet, PlacedSheet]:
-        """A sheet that is still to be placed is where its header says. One that failed is left out."""
-        crs, needed, placed = self.job.grid.crs, set(self.sheets), {}
-        for sheet, record in self.records.items():
-            if record.exists():
-                placed[sheet] = PlacedSheet.read(record, sheet, crs)
-            elif sheet in needed and not has_failed(record):
-                placed[sheet] = PlacedSheet(sheet, crs)
-        return placed
+        """A sheet that is still to be placed is where its header says. One that has failed is left out."""
+        self._held = self.job.folder.records("align")
+        needed, failed = set(self.sheets), failed_among(self._held)
 
-    def note_unreadable(self) -> None:
-        for record, (row, error) in self._unreadable.items():
-            record_failure(record, Path(row.source).name, str(error))
+        def place(sheet: Sheet) -> PlacedSheet | None:
+            if self._is_held(record := self.records[sheet]):
+                return self._stored(record, sheet)
+            return PlacedSheet(sheet, self.job.grid.crs) if sheet in needed and record.name not in failed else None
 
-    @cached_property
+        return {own.sheet: own for own in self.job.folder.state.each(place, self.records) if own}
+
+    def _is_held(self, record: Location) -> bool:
+        return record.name in self._held
+
+    def _stored(self, record: Location, sheet: Sheet) -> PlacedSheet:
+        if record not in self._read:
+            self._read[record] = PlacedSheet.read(record, sheet, self.job.grid.crs)
+        placed = self._read[record]
+        return placed if placed.sheet is sheet else replace(placed, sheet=sheet)  # Copies of a scan share a record.
+
     def waves(self) -> list[list[Unit]]:
         """The newest edition of each place first. A wave must be done before the next starts, which aligns to it."""
-        left = {sheet: self._earlier_shift(sheet) for sheet in self.sheets if not self.records[sheet].exists()}
+        left = {sheet: self._earlier_shift(sheet) for sheet in self.sheets if not self._is_held(self.records[sheet])}
         levels: dict[Sheet, int] = {}
         waves = defaultdict(list)
         for sheet in sorted(left, key=lambda s: (not left[s], -s.year, s.row.scale or inf, -s.row.year_from)):
@@ -92,20 +92,20 @@ class Placing:
         ]
         return others, fingerprint([other.id for other in others])
 
-    def _attempts(self, sheet: Sheet, versions: dict[str, int]) -> Iterator[Path]:
+    def _attempts(self, sheet: Sheet, versions: dict[str, int]) -> Iterator[Location]:
         return (record_of(self.job.folder, "align", sheet.id, attempt, versions=versions) for attempt in count())
 
-    def _record(self, sheet: Sheet) -> Path:
+    def _record(self, sheet: Sheet) -> Location:
         """The latest, if it still holds. A shift into the frame holds unless its anchor's place has been corrected.
 
         Any other is measured again when the sheet's neighbours change.
         """
         attempts, latest = self._attempts(sheet, VERSIONS), None
-        while (record := next(attempts)).exists():
+        while self._is_held(record := next(attempts)):
             latest = record
         if latest is None:
             return record
-        shift = PlacedSheet.read(latest, sheet, self.job.grid.crs).shift
+        shift = self._stored(latest, sheet).shift
         holds = not self._has_moved(shift.anchor) if shift.in_frame else shift.against == self._neighbours(sheet)[1]
         return latest if holds else record
 
@@ -115,10 +115,10 @@ class Placing:
         grid = self.job.grid
         return min(dist(anchor[1:], sheet.middle(grid.crs)) for sheet in namesakes) > _CORRECTION_PX * grid.resolution_m
 
-    def _earlier_shift(self, sheet: Sheet) -> Path | None:
+    def _earlier_shift(self, sheet: Sheet) -> Location | None:
         """Where an earlier version of the stage put the sheet. It stays there, so that buildings keep their ids."""
         for version in range(VERSIONS["align"] - 1, 0, -1):
-            for record in takewhile(Path.exists, self._attempts(sheet, {"align": version})):
-                if PlacedSheet.read(record, sheet, self.job.grid.crs).shift.in_frame:
+            for record in takewhile(self._is_held, self._attempts(sheet, {"align": version})):
+                if self._stored(record, sheet).shift.in_frame:
                     return record
         return None

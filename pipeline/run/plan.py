@@ -4,26 +4,31 @@ Work lists come from the sheets' ground, so empty country costs nothing. A place
 moves, so the name of its record stands for both the sheet and its place.
 """
 
-import json
-import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cached_property, partial, reduce
+from math import prod
 from operator import or_
-from pathlib import Path
 
 from pipeline.catalogue.sheet import Sheet
+from pipeline.cube.blocks import erase_stale
 from pipeline.cube.ingest import BLOCK_PX, ingest_block
-from pipeline.cube.layout import lay_out
-from pipeline.cube.store import Cube, Layer
+from pipeline.cube.layout import lay_out, levels_for
+from pipeline.cube.overviews import reduce_tile
+from pipeline.cube.store import REDUCTION, STORED_PX, Cube, SharedCube
 from pipeline.grid import Region
 from pipeline.run.chunking import Coverage
+from pipeline.run.folder import failure_of
 from pipeline.run.job import ModelFolder, describe
 from pipeline.run.placing import Placing
-from pipeline.run.units import Unit, record_of
+from pipeline.run.units import DEADLINE_S, VERSIONS, Unit, record_of
 from pipeline.segment.chunk import segment_chunk
 from pipeline.segment.frames import Chunk
 from pipeline.segment.layer import segment_layer
+from pipeline.storage.location import Location
+
+Block = tuple[int, Region]  # With its year.
+_SLOWEST_S_A_MEGAPIXEL = 100  # Of the model's, in each edition: ten times what a town takes on one core.
 
 
 class Plan:
@@ -31,19 +36,22 @@ class Plan:
 
     def __init__(self, placing: Placing) -> None:
         self.job, self.placing, self.placed = placing.job, placing, placing.placed()
-        self._coverage = Coverage(self.job, self.placed)
+        self._coverage, self._cube = Coverage(self.job, self.placed), SharedCube(self.job.folder.cube)
         self.record = partial(record_of, self.job.folder)
+        self.failed: dict[str, str] = {}  # The blocks and chunks that this run has set aside: errors by record name.
 
-    def _names(self, sheets: list[Sheet]) -> list[str]:
-        return [self.placing.records[sheet].name for sheet in sheets]
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """By sheet id."""
+        return {sheet.id: self.placing.records[sheet].name for sheet in self.placed}
 
     @cached_property
     def ingest_units(self) -> list[Unit]:
         units = []
         for (year, block), sheets in self._used_blocks.items():
             placed = [self.placed[sheet] for sheet in sheets]
-            work = partial(ingest_block, cube_path=self.job.folder.cube, block=block, sheets=placed, grid=self.job.grid)
-            units.append(Unit(f"{year}, block at {block.left}, {block.top}", self._block_record(block, sheets), work))
+            work = partial(ingest_block, cube=self._cube, block=block, sheets=placed, grid=self.job.grid)
+            units.append(Unit(f"{year}, block at {block.left}, {block.top}", self._block_records[year, block], work))
         return units
 
     @property
@@ -53,96 +61,146 @@ class Plan:
         return sum(part.area for part in parts) / grid.resolution_m**2 / 1e6
 
     @cached_property
-    def building_units(self) -> list[Unit]:
-        return [self._segment_unit(segment_chunk, self.job.buildings, *pair) for pair in self._chunks[None]]
-
-    @cached_property
-    def layer_units(self) -> dict[str, list[tuple[int, Unit]]]:
-        """By name, each with its year."""
-        return {
-            name: [
-                (c.years[0], self._segment_unit(segment_layer, model, c, sheets)) for c, sheets in self._chunks[name]
-            ]
-            for name, model in self.job.layers.items()
+    def chunks(self) -> dict[str | None, dict[str, Chunk]]:
+        """By layer, with the buildings' under None, and then by the name of the record."""
+        found = {None: self._named(self._coverage.building_chunks(self.job.buildings.card), self.job.buildings)}
+        return found | {
+            name: self._named(self._coverage.layer_chunks(m.card), m) for name, m in self.job.layers.items()
         }
+
+    def _named(self, chunks: Iterable[tuple[Chunk, list[Sheet]]], model: ModelFolder) -> dict[str, Chunk]:
+        named = {}
+        for chunk, sheets in chunks:
+            inputs = chunk.core.edges, chunk.halo_px, [self._names[sheet.id] for sheet in sheets], model.digest
+            named[self.record("segment", inputs, suffix=".parquet").name] = chunk
+        return named
+
+    def finished_chunks(self, layer: str | None) -> dict[str, Chunk]:
+        return {name: chunk for name, chunk in self.chunks[layer].items() if name not in self.failed}
 
     @cached_property
     def segment_units(self) -> list[Unit]:
-        return [*self.building_units, *(unit for units in self.layer_units.values() for _, unit in units)]
+        units, records = [], self.job.folder.state / "segment"
+        for layer, chunks in self.chunks.items():
+            model = self.job.files_of(self.job.layers[layer] if layer else self.job.buildings)
+            segment = partial(
+                segment_layer if layer else segment_chunk, cube=self._cube, model=model, grid=self.job.grid
+            )
+            for name, chunk in chunks.items():
+                label = f"chunk at {chunk.core.left}, {chunk.core.top}" + (
+                    layer and f" of {layer} in {chunk.years[0]}" or ""
+                )
+                zoom = max(source.zoom for source in chunk.sources.values())
+                slowest_s = prod(chunk.core.shape) * zoom**2 * len(chunk.years) / 1e6 * _SLOWEST_S_A_MEGAPIXEL
+                units.append(
+                    Unit(label, records / name, partial(segment, chunk=chunk), True, max(slowest_s, DEADLINE_S))
+                )
+        return units
 
-    def _segment_unit(
-        self, segment: Callable[..., None], model: ModelFolder, chunk: Chunk, sheets: list[Sheet]
-    ) -> Unit:
-        inputs = chunk.core.edges, chunk.halo_px, self._names(sheets), model.digest
-        work = partial(segment, cube_path=self.job.folder.cube, chunk=chunk, model=model.path, grid=self.job.grid)
-        label = f"chunk at {chunk.core.left}, {chunk.core.top}"
-        label += f" of {model.card.layer} in {chunk.years[0]}" if model.card.layer else ""
-        return Unit(label, self.record("segment", inputs, suffix=".parquet"), work)
+    def blocked_chunks(self) -> dict[str, str]:
+        """Those that would read a block which failed, each with that block's error."""
+        lost = {block: self.failed[r.name] for block, r in self._block_records.items() if r.name in self.failed}
+        return {
+            name: lost[year, block]
+            for chunks in (self.chunks.values() if lost else ())
+            for name, chunk in chunks.items()
+            for block in chunk.region.cells(BLOCK_PX)
+            for year in chunk.years
+            if (year, block) in lost
+        }
+
+    def overview_units(self) -> list[list[Unit]]:
+        """Level by level. They show every block that the cube holds, also from a run with another `--bbox`."""
+        finer = {
+            block: record.name
+            for block, record in self._block_records.items()
+            if (block in self._used_blocks or record.name in self._held_blocks) and record.name not in self.failed
+        }
+        levels, version = [], {"overviews": VERSIONS["overviews"]}
+        for level in levels_for(self._extent):
+            tiles = defaultdict(list)
+            for (year, region), name in sorted(finer.items()):
+                tiles[year, region.reduced(REDUCTION).snapped(STORED_PX)].append(name)
+            records = {tile: self.record("overviews", level, names, versions=version) for tile, names in tiles.items()}
+            reduce_to = partial(reduce_tile, cube=self._cube, level=level)
+            levels.append(
+                [
+                    Unit(
+                        f"{year}, 1:{level} at {tile.left}, {tile.top}",
+                        record,
+                        partial(reduce_to, year=year, tile=tile),
+                    )
+                    for (year, tile), record in records.items()
+                ]
+            )
+            finer = {tile: record.name for tile, record in records.items()}
+        return levels
 
     @property
     def used_sheets(self) -> list[Sheet]:
         return [sheet for sheet in self.placing.sheets if sheet in self.placed]
 
-    @cached_property
-    def tables_record(self) -> Path:
-        chunks = [unit.record.name for unit in self.segment_units]
-        return self.record("stitch", chunks, self._names(list(self.placed)), self.placing.names, self.job.settings.bbox)
+    @property
+    def tables_record(self) -> Location:
+        chunks, names = [list(own) for own in self.chunks.values()], list(self._names.values())
+        return self.record("stitch", chunks, sorted(self.failed), names, self.placing.names, self.job.settings.bbox)
 
     @property
-    def report_record(self) -> Path:
+    def report_record(self) -> Location:
         return self.record("report", self.tables_record.name)
 
     def announce(self) -> None:
         """Store the work list, which is what `status` counts."""
-        units = {"ingest": self.ingest_units, "segment": self.segment_units}
-        names = {stage: [unit.record.name for unit in own] for stage, own in units.items()}
-        ends = {"stitch": [self.tables_record.name], "report": [self.report_record.name]}
-        self.placing.note_unreadable()
-        self.job.folder.expect({"align": self.placing.names} | names | ends)
+        self.job.note_unreadable()
         describe(self.job, {sheet: placed.ground for sheet, placed in self.placed.items()})
+        records = {
+            "align": self.placing.names,
+            "ingest": [self._block_records[block].name for block in self._used_blocks],
+            "segment": [name for chunks in self.chunks.values() for name in chunks],
+            "stitch": [self.tables_record.name],
+            "overviews": [unit.record.name for level in self.overview_units() for unit in level],
+            "report": [self.report_record.name],
+        }
+        self.job.folder.expect(records, self.job.inputs)
 
     def prepare(self) -> None:
         """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
         folder = self.job.folder
+        for stage in ("ingest", "overviews", "stitch", "report"):
+            lacks_layer = stage == "stitch" and not set(self.job.layers) <= set(folder.published_layers())
+            if lacks_layer or folder.has_lost_product(stage):
+                (folder.state / stage).remove_tree()
         if folder.has_lost_product("ingest"):
-            shutil.rmtree(folder.state / "ingest", ignore_errors=True)
-        self._erase_stale_blocks()
-        parts = (
-            self.job.grid.region_of(self._coverage.reach[s]) & block
-            for (_, block), on in self._used_blocks.items()
-            for s in on
-        )
-        # A box can turn out to lie on nothing but a collar.
-        extent = reduce(or_, [*parts] or [self.job.grid.region_of(self.job.footprints[0])])
-        lay_out(folder.cube, self.job.grid, self.job.sheets, extent)
-        if not set(self.job.layers) <= set(folder.published_layers()):
-            self.tables_record.unlink(missing_ok=True)
-        # There is one set of tables and one report, so only the latest record of each holds.
-        for record in (self.tables_record, self.report_record):
-            for stored in record.parent.glob("*"):
-                if stored != record or folder.has_lost_product(record.parent.name):
-                    stored.unlink()
+            folder.cube.remove_tree()
         self.announce()
-
-    def _erase_stale_blocks(self) -> None:
-        folder = self.job.folder
-        current = {self._block_record(block, sheets).name for (_, block), sheets in self._blocks.items()}
-        if not (stale := folder.records("ingest") - current):
-            return
-        cube = Cube(folder.cube, writable=True)
-        for name in stale:
-            record = folder.state / "ingest" / name
-            stored = json.loads(record.read_bytes())
-            if stored.get("year") in cube.years:
-                block = Region(*stored["block"])
-                cube.write(stored["year"], block, Layer.blank(block))
-            record.unlink()
-
-    def _block_record(self, block: Region, sheets: list[Sheet]) -> Path:
-        return self.record("ingest", block.edges, self._names(sheets))
+        overviews = [unit.record for level in self.overview_units() for unit in level]
+        for stage, records in (("overviews", overviews), ("ingest", self._block_records.values())):
+            current = {name for record in records for name in (record.name, failure_of(record).name)}
+            erase_stale(folder.state / stage, folder.records(stage), current, folder.cube)
+        lay_out(folder.cube, self.job.grid, self.job.sheets, self._extent)
 
     @cached_property
-    def _blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
+    def _extent(self) -> Region:
+        grid, cube = self.job.grid, self.job.folder.cube
+        reach = {sheet: grid.region_of(ground) for sheet, ground in self._coverage.reach.items() if ground}
+        parts = [reach[sheet] & block for (_, block), sheets in self._used_blocks.items() for sheet in sheets]
+        held = [Cube(cube).extent] if (cube / "zarr.json").exists() else []
+        # A box can turn out to lie on nothing but a collar.
+        return reduce(or_, [*parts, *held] or [grid.region_of(self.job.footprints[0])]).snapped(STORED_PX)
+
+    @cached_property
+    def _held_blocks(self) -> set[str]:
+        return set() if self.job.folder.has_lost_product("ingest") else self.job.folder.records("ingest")
+
+    @cached_property
+    def _block_records(self) -> dict[Block, Location]:
+        return {
+            (year, block): self.record("ingest", block.edges, [self._names[sheet.id] for sheet in sheets])
+            for (year, block), sheets in self._blocks.items()
+        }
+
+    @cached_property
+    def _blocks(self) -> dict[Block, list[Sheet]]:
         blocks = defaultdict(list)
         for sheet, reach in self._coverage.reach.items():
             for block in self._coverage.cells_on(reach, BLOCK_PX):
@@ -150,13 +208,8 @@ class Plan:
         return blocks
 
     @cached_property
-    def _used_blocks(self) -> dict[tuple[int, Region], list[Sheet]]:
-        chunks = (chunk for own in self._chunks.values() for chunk, _ in own)
-        read = {block for chunk in chunks for block in chunk.core.padded(chunk.halo_px).cells(BLOCK_PX)}
+    def _used_blocks(self) -> dict[Block, list[Sheet]]:
+        read = {
+            block for own in self.chunks.values() for chunk in own.values() for block in chunk.region.cells(BLOCK_PX)
+        }
         return {key: sheets for key, sheets in self._blocks.items() if key[1] in read}
-
-    @cached_property
-    def _chunks(self) -> dict[str | None, list[tuple[Chunk, list[Sheet]]]]:
-        """By layer; the buildings' are under None."""
-        layers = {name: list(self._coverage.layer_chunks(model.card)) for name, model in self.job.layers.items()}
-        return {None: list(self._coverage.building_chunks(self.job.buildings.card))} | layers

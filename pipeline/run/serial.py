@@ -1,48 +1,41 @@
 """A whole run in the calling process, with no server: for notebooks, debugging and tests."""
 
-import os
-from itertools import chain
-from pathlib import Path
-
-from pipeline.errors import UnreadableScan
-from pipeline.report.page import write_report
-from pipeline.run.folder import record_failure
+from pipeline.errors import BadSettings, UnreadableScan, WorkFailed
+from pipeline.run.folder import STAGES
 from pipeline.run.job import Job, check_job, claimed
-from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
 from pipeline.run.settings import read_settings
-from pipeline.stitch.stage import stitch
+from pipeline.run.stages import Stages
+from pipeline.run.workers import InProcess
+from pipeline.storage.location import Address
 
 
-def run_serially(catalogue: str | os.PathLike[str], out: str | os.PathLike[str], **settings: object) -> None:
+def run_serially(catalogue: Address, out: Address, **settings: object) -> None:
     """Does what `mapstrata run` does, a unit at a time. `settings` are its flags, by name.
 
-    A scan that cannot be read raises its error only once the rest is done.
+    A unit that fails, such as a scan that cannot be read, raises its error only once the rest is done.
     """
-    job = check_job(Path(catalogue), Path(out), read_settings(None, **settings))
-    with claimed(job):
-        plan = fill_cube(job)
-        for unit in plan.segment_units:
-            if not unit.record.exists():
-                unit.work(unit.record)
-        for record, work in ((plan.tables_record, stitch), (plan.report_record, write_report)):
-            if not record.exists():
-                work(plan)
-    if failures := job.folder.status()["errors"]:
-        raise UnreadableScan(failures[0]["error"])
+    job = check_job(catalogue, out, read_settings(None, **settings))
+    if job.settings.ray_address:
+        raise BadSettings("ray_address: run_serially works in this process. Use `mapstrata run` for a cluster.")
+    with claimed(job) as is_safe:
+        if not job.is_up_to_date():
+            stages = Stages(job, InProcess(is_safe))
+            try:
+                for name in STAGES:
+                    getattr(stages, name)()
+            except WorkFailed:
+                if not isinstance(stages.first_error, UnreadableScan):
+                    raise
+            if stages.first_error:
+                raise stages.first_error
+    for error in job.unreadable.values():
+        raise error
 
 
 def fill_cube(job: Job) -> Plan:
     """The align and ingest stages."""
-    placing = Placing(job)
-    for unit in chain(*placing.waves):
-        try:
-            unit.work(unit.record)
-        except UnreadableScan as error:
-            record_failure(unit.record, unit.label, str(error))
-    plan = Plan(placing)
-    plan.prepare()
-    for unit in plan.ingest_units:
-        if not unit.record.exists():
-            unit.work(unit.record)
-    return plan
+    stages = Stages(job, InProcess())
+    stages.align()
+    stages.ingest()
+    return stages.plan

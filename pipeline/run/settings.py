@@ -1,6 +1,7 @@
 """What the user chooses for a run, from flags and from a TOML file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,20 @@ class Settings(BaseModel):
     bbox: LonLatBox | None = Field(default=None, description="West, south, east, north, in WGS 84 degrees.")
     crs: str | None = Field(default=None, description="The cube's CRS, in metres.")
     resolution: float | None = Field(default=None, ge=0.01, le=1000, description="The cube's pixel, in metres.")
+    ray_address: str | None = Field(default=None, description="An existing cluster: auto, or HOST:PORT of its head.")
+    gpus: int | None = Field(default=None, ge=1, le=1024, description="GPUs to ask the cluster's autoscaler for.")
+    deadline: float | None = Field(default=None, ge=1, description="Seconds after which a unit counts as hung.")
+
+    def on_results(self) -> dict[str, Any]:
+        """Those that the tables depend on, apart from the models."""
+        return self.model_dump(mode="json", include={"chunk", "bbox", "crs", "resolution"})
+
+    @field_validator("ray_address")
+    @classmethod
+    def _host_and_port(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"auto|([\w.-]+|\[[\da-fA-F:]+\]):[1-9]\d{0,4}", address):
+            raise ValueError("not auto or HOST:PORT. Run this on a node of the cluster, and give its head's Ray port.")
+        return address
 
     @field_validator("model", mode="before")
     @classmethod
@@ -58,14 +73,18 @@ def read_settings(config: Path | None, **flags: object) -> Settings:
                 f"{config}: not a readable TOML file ({error}). Write lines like chunk = 1024."
             ) from error
     given = {name: value for name, value in flags.items() if value is not None}
+    stored = {name.replace("-", "_"): value for name, value in stored.items()}
     try:
         settings = Settings.model_validate(stored | given)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
+        flag = "--" + name.replace("_", "-")
         cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if problem["type"] == "extra_forbidden":
             cause = f"no such setting. Use any of {', '.join(Settings.model_fields)}"
-        raise BadSettings(f"{f'--{name}' if name in given else f'{config}: {name}'}: {cause}.") from error
+        raise BadSettings(f"{flag if name in given else f'{config}: {name}'}: {cause}.") from error
+    if settings.gpus and not settings.ray_address:
+        raise BadSettings("--gpus: only a cluster can be asked for GPUs. Give --ray-address too, or leave it out.")
     base = config.parent if config and "model" not in given else Path()
     return settings.model_copy(update={"model": tuple(base / folder for folder in settings.model)})

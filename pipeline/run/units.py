@@ -2,24 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from pipeline.files import fingerprint
 from pipeline.run.folder import RunFolder
+from pipeline.storage.location import Location
 
 # Raise a stage's number when its results change. That redoes it and the stages after it.
-VERSIONS = {"align": 2, "ingest": 2, "segment": 2, "stitch": 2, "report": 2}
+VERSIONS = {"align": 2, "ingest": 2, "segment": 2, "stitch": 3, "overviews": 1, "report": 3}
+DEADLINE_S = 900.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unit:
     label: str
-    record: Path
-    work: Callable[[Path], None]  # Writes the record as its last step.
+    record: Location
+    work: Callable[[Location], object]  # Writes the record as its last step.
+    needs_model: bool = False
+    deadline_s: float = DEADLINE_S  # Far beyond what it takes on one slow core.
 
 
 def record_of(
     folder: RunFolder, stage: str, *inputs: object, suffix: str = ".json", versions: dict[str, int] = VERSIONS
-) -> Path:
+) -> Location:
     numbers = list(versions.values())[: list(versions).index(stage) + 1]
-    return folder.state / stage / (fingerprint(numbers, inputs) + suffix)
+    return folder.state / f"{stage}/{fingerprint(numbers, inputs)}{suffix}"

@@ -1,5 +1,6 @@
 """Opening a scan, and reading it as 8-bit RGB whatever its bands are."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,12 @@ from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
+from rasterio.session import DummySession
 from rasterio.windows import Window
 
-from pipeline.catalogue.secrets import public, without_secrets
+from pipeline.catalogue.secrets import public, redacted
 from pipeline.errors import UnreadableScan
+from pipeline.storage.s3_settings import gdal_options
 
 _MARGIN_PX = 49
 _KEPT_OPEN = 16
@@ -39,19 +42,24 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # We refuse
 def _reading(location: str) -> Iterator[None]:
     """Any failure becomes an error that names the file."""
     try:
-        with rasterio.Env(**_GDAL):
+        with rasterio.Env(session=DummySession(), **_GDAL, **gdal_options()):
             yield
     except RasterioError as error:
         cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
         if "://" in location and (query := location.partition("?")[2]):
             cause = cause.replace(query, "")  # GDAL also quotes the last part of a URL on its own.
         message = f"{location}: not a readable image ({cause}). Replace the file, or leave it out."
-        raise UnreadableScan(without_secrets(message.replace(location, public(location)))) from None
+        raise UnreadableScan(redacted(message.replace(location, public(location)))) from None
+
+
+def _opened(location: str) -> DatasetReader:
+    """By GDAL's own name for S3, or rasterio would start a boto3 session for each file."""
+    return rasterio.open(re.sub("^s3://", "/vsis3/", location))
 
 
 @contextmanager
 def open_scan(location: str) -> Iterator[DatasetReader]:
-    with _reading(location), rasterio.open(location) as scan:
+    with _reading(location), _opened(location) as scan:
         yield scan
 
 
@@ -59,7 +67,7 @@ def open_scan(location: str) -> Iterator[DatasetReader]:
 def scan_pixels(location: str, sheet_id: str) -> "ScanPixels":
     """It stays open for the next unit of work, since a JPEG or a striped TIFF cannot be decoded in part."""
     with _reading(location):
-        return ScanPixels(rasterio.open(location), location)
+        return ScanPixels(_opened(location), location)
 
 
 def reduced(image: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:

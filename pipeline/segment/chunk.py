@@ -1,25 +1,20 @@
 """Find and link the buildings of one chunk, in all the years that cover it."""
 
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import shapely
 
 from model_core.tracks import Track
-from pipeline.cube.store import NO_SHEET, Cube, Layer
-from pipeline.files import replacing
+from pipeline.cube.store import NO_SHEET, Cube, Layer, SharedCube
 from pipeline.grid import Grid, Region
 from pipeline.segment.frames import Chunk, borrow_edges, comparable, frame_of
+from pipeline.segment.models import ModelFiles
 from pipeline.segment.outline import outline
-
-if TYPE_CHECKING:
-    from model_core.loading import Model
-    from model_core.model import BuildingModel
+from pipeline.storage.location import Location
+from pipeline.storage.parquet import write_rows
 
 # One row for each track and each year that covers it. `sheet_id` is the catalogue's `Sheet.id`.
 CHUNK_RESULT = pa.schema(
@@ -37,32 +32,19 @@ CHUNK_RESULT = pa.schema(
 )
 
 
-@cache
-def load_model(folder: Path) -> "Model":
-    """Once in each process. Only the processes that segment ever import torch."""
-    from model_core.loading import load
-
-    return load(folder)
-
-
-def model_device(folder: Path) -> str:
-    return load_model(folder).device.type
-
-
-def segment_chunk(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid: Grid) -> None:
+def segment_chunk(record: Location, cube: SharedCube, chunk: Chunk, model: ModelFiles, grid: Grid) -> None:
     """Write every building that touches the chunk's core, whole even where it runs into the halo."""
-    cube, rows = Cube(cube_path), []
-    sources = chunk.numbered(cube)
-    stored = {year: layer for year in chunk.years if (layer := cube.read(year, chunk.region)).sheets.any()}
+    opened, rows = cube.open(), []
+    sources = chunk.numbered(opened)
+    stored = {year: layer for year in chunk.years if (layer := opened.read(year, chunk.region)).sheets.any()}
     if layers := comparable(stored, sources):
         borrow_edges(layers, max(source.zoom for source in sources.values()))
         frames = [frame_of(layer, chunk.region, sources) for layer in layers.values()]
-        tracks, zoom = cast("BuildingModel", load_model(model)).find(frames, chunk.core.edges)
+        tracks, zoom = model.use(lambda loaded: loaded.find(frames, chunk.core.edges))
         for number, track in enumerate(tracks):
             shared = {"track": number, "confidence": track.confidence, "partial": track.partial}
-            rows += [shared | seen for seen in _observations(track, zoom, stored, layers, chunk.region, cube, grid)]
-    with replacing(record) as draft:
-        pq.write_table(pa.Table.from_pylist(rows, CHUNK_RESULT), draft)
+            rows += [shared | seen for seen in _observations(track, zoom, stored, layers, chunk.region, opened, grid)]
+    write_rows(record, pa.Table.from_pylist(rows, CHUNK_RESULT))
 
 
 def _observations(

@@ -25,7 +25,7 @@ class Source:
     frame: str  # Sheets can be compared only if this is the same.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Chunk:
     core: Region
     halo_px: int
@@ -37,7 +37,7 @@ class Chunk:
         return self.core.padded(self.halo_px)
 
     def numbered(self, cube: Cube) -> dict[int, Source]:
-        return {n: self.sources[e["id"]] for n, e in enumerate(cube.sheets, start=1) if e["id"] in self.sources}
+        return {cube.numbers[sheet_id]: source for sheet_id, source in self.sources.items()}
 
 
 def frame_of(layer: Layer, region: Region, sources: dict[int, Source]) -> Frame:

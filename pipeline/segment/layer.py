@@ -1,27 +1,22 @@
 """Trace a layer in one chunk and year."""
 
 from math import ceil
-from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.features import rasterize
 from scipy.special import expit
 
-from pipeline.cube.store import Cube
-from pipeline.files import replacing
+from pipeline.cube.store import SharedCube
 from pipeline.grid import Grid, Region
-from pipeline.segment.chunk import load_model
 from pipeline.segment.frames import Chunk, frame_of
+from pipeline.segment.models import ModelFiles
 from pipeline.segment.outline import SIMPLIFY_PX, traced
-
-if TYPE_CHECKING:
-    from model_core.layers.model import LayerModel
+from pipeline.storage.location import Location
+from pipeline.storage.parquet import write_rows
 
 _SPECK_MODEL_PX = 32
 
@@ -32,17 +27,16 @@ LAYER_RESULT = pa.schema(
 )
 
 
-def segment_layer(record: Path, cube_path: Path, chunk: Chunk, model: Path, grid: Grid) -> None:
-    cube, region, (year,) = Cube(cube_path), chunk.region, chunk.years
+def segment_layer(record: Location, cube: SharedCube, chunk: Chunk, model: ModelFiles, grid: Grid) -> None:
+    opened, region, (year,) = cube.open(), chunk.region, chunk.years
     table = LAYER_RESULT.empty_table()
-    if (layer := cube.read(year, region)).sheets[chunk.core.within(region)].any():
-        frame = frame_of(layer, region, chunk.numbered(cube))
+    if (layer := opened.read(year, region)).sheets[chunk.core.within(region)].any():
+        frame = frame_of(layer, region, chunk.numbered(opened))
         # Traced a little beyond the core, so that the cut along a seam is straight and exact.
         beyond = chunk.core.padded(2 + ceil(SIMPLIFY_PX / frame.symbol_zoom))
-        logits = cast("LayerModel", load_model(model)).logits(frame, beyond.edges)
+        logits = model.use(lambda loaded: loaded.logits(frame, beyond.edges))
         table = pieces(logits, beyond, chunk.core, frame.symbol_zoom, grid)
-    with replacing(record) as draft:
-        pq.write_table(table, draft)
+    write_rows(record, table)
 
 
 def pieces(logits: NDArray[np.float32], region: Region, core: Region, zoom: float, grid: Grid) -> pa.Table:

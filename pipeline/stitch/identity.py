@@ -4,43 +4,61 @@ The ledger has a row for every id ever given out, so that none is given again, a
 drops out of one run gets its id back in the next.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
 _SAME_IOU = 0.4
-_KEPT = ["building_id", "first_seen", "last_seen", "geometry"]
+_REDATED_IOU = 0.8
 
 
-def assign_ids(buildings: gpd.GeoDataFrame, present: pd.DataFrame, ledger: gpd.GeoDataFrame | None) -> pd.Series:
-    """An id for each building; new ones are numbered in the order of the rows.
+@dataclass(frozen=True, eq=False)
+class Claims:
+    """For each building of a place, the id that it has the best claim to, or 0, and how good that claim is."""
 
-    A ledger row matches the building that has much the same outline in a year of its lifetime.
-    `present` holds those outlines, by `building` and `year`.
+    ids: NDArray[np.int64]
+    strengths: NDArray[np.float32]
+
+    @classmethod
+    def none(cls, count: int) -> "Claims":
+        return cls(np.zeros(count, np.int64), np.zeros(count, np.float32))
+
+
+def best_claims(observations: pd.DataFrame, ledger: gpd.GeoDataFrame) -> pd.DataFrame:
+    """The `building_id` and the `strength` of each `building` that matches a ledger row.
+
+    A row matches if the building has much the same outline in a year of the row's lifetime. If no sheet
+    of those years is on the spot any longer, as when a year has been corrected, a closer match in any year will do.
     """
-    ids = pd.Series(0, buildings.index, dtype="int64")
-    if ledger is not None and len(ledger):
-        old, new = ledger.geometry.to_numpy(), present["geometry"].to_numpy()
-        seen, known = shapely.STRtree(old).query(new)
-        year = present["year"].to_numpy()[seen]
-        first, last = (ledger[column].to_numpy(int)[known] for column in ("first_seen", "last_seen"))
-        shared = shapely.area(shapely.intersection(new[seen], old[known]))
-        pairs = pd.DataFrame(
-            {
-                "building": present["building"].to_numpy()[seen],
-                "building_id": ledger["building_id"].to_numpy()[known],
-                "iou": shared / (shapely.area(new[seen]) + shapely.area(old[known]) - shared),
-            }
-        )[(first <= year) & (year <= last)]
-        best = pairs[pairs["iou"] > _SAME_IOU].sort_values(["iou", "building_id"], ascending=[False, True])
-        best = best.drop_duplicates("building").drop_duplicates("building_id")
-        ids[best["building"]] = best["building_id"].to_numpy()
-    highest = 0 if ledger is None else ledger["building_id"].to_numpy().max(initial=0)
+    present = observations[observations["state"] == "present"]
+    old, new = ledger.geometry.to_numpy(), present["geometry"].to_numpy()
+    seen, known = shapely.STRtree(old).query(new)
+    shared = shapely.area(shapely.intersection(new[seen], old[known]))
+    pairs = pd.DataFrame(
+        {column: present[column].to_numpy()[seen] for column in ("building", "year")}
+        | {column: ledger[column].to_numpy(np.int64)[known] for column in ("building_id", "first_seen", "last_seen")}
+        | {"iou": shared / (shapely.area(new[seen]) + shapely.area(old[known]) - shared)}
+    )
+    alive = pairs["year"].between(pairs["first_seen"], pairs["last_seen"])
+    mapped = observations.loc[observations["sheet"].notna(), ["building", "year"]]
+    others = pairs[~alive & (pairs["iou"] > _REDATED_IOU)].drop(columns="year").reset_index().merge(mapped)
+    refuted = others["year"].between(others["first_seen"], others["last_seen"]).groupby(others["index"]).any()
+    fits = (alive & (pairs["iou"] > _SAME_IOU)) | pairs.index.isin(refuted.index[~refuted])
+    best = pairs.assign(strength=pairs["iou"] + alive)[fits]
+    best = best.sort_values(["strength", "building_id"], ascending=[False, True]).drop_duplicates("building")
+    return best[["building", "building_id", "strength"]]
+
+
+def settled_ids(places: Sequence[Claims], highest: int) -> list[NDArray[np.int64]]:
+    """Each id goes to its best claim. The other buildings get new ones above `highest`, in order."""
+    ids, strengths = (np.concatenate([getattr(own, name) for own in places]) for name in ("ids", "strengths"))
+    contested = np.flatnonzero((np.bincount(ids)[ids] > 1) & (ids > 0))
+    ranked = contested[np.lexsort([-strengths[contested], ids[contested]])]
+    ids[ranked[1:][ids[ranked[1:]] == ids[ranked[:-1]]]] = 0
     ids[ids == 0] = highest + 1 + np.arange((ids == 0).sum())
-    return ids
-
-
-def updated_ledger(buildings: gpd.GeoDataFrame, ledger: gpd.GeoDataFrame | None) -> gpd.GeoDataFrame:
-    retired = [] if ledger is None else [ledger.loc[~ledger["building_id"].isin(buildings["building_id"]), _KEPT]]
-    return pd.concat([buildings[_KEPT], *retired], ignore_index=True)
+    return np.split(ids, np.cumsum([len(own.ids) for own in places])[:-1])

@@ -1,24 +1,30 @@
-"""Join a layer's pieces across seams, but never into a polygon the size of a country."""
+"""Stitch a layer a year and a place at a time, and number its features."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
-import shapely
+import pyarrow as pa
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from pipeline.grid import Grid
-from pipeline.segment.outline import valid
-from pipeline.stitch.graph import components
+from pipeline.files import fingerprint
+from pipeline.grid import Grid, Region
+from pipeline.segment.frames import Chunk
+from pipeline.segment.layer import LAYER_RESULT
+from pipeline.stitch.layer_seams import PART_PX, fates, join_pieces, measured
+from pipeline.stitch.places import Place, places_of
+from pipeline.stitch.tasks import Drafts, beside, noted, task
+from pipeline.storage.location import Location
+from pipeline.storage.parquet import read_rows, write_rows
+from pipeline.tables.geoparquet import as_rows
+from pipeline.tables.parts import Draft, with_column
 
-PART_PX = 4096  # A feature that is longer than this is left in parts, cut where seams follow a grid of this size.
-_STUB_SPECKS = 30  # A piece of less than so many specks is never a part of its own.
+_ROW_BITS = 32  # A piece is named by its chunk's number in the year, and by its row.
 _COLUMNS = {
     "feature_id": "int64",
     "year": "int32",
@@ -28,58 +34,85 @@ _COLUMNS = {
 }
 
 
-def stitch_layer(results: Iterable[tuple[int, Path]], grid: Grid, area: BaseGeometry | None) -> gpd.GeoDataFrame:
-    """`results` are the year and the file of each chunk."""
-    files = defaultdict(list)
-    for year, path in results:
-        files[year].append(path)
-    years = []
-    for year in sorted(files):
-        rows = pd.concat([pq.ParquetFile(path).read().to_pandas() for path in files[year]], ignore_index=True)
-        if len(rows):
-            parts = gpd.GeoDataFrame(join_pieces(rows, PART_PX * grid.resolution_m), crs=grid.crs).assign(year=year)
-            parts = (parts if area is None else parts.clip(area, keep_geom_type=True)).explode(ignore_index=True)
-            if len(parts):
-                years.append(parts.iloc[parts.hilbert_distance().argsort(kind="stable")])
-    table = pd.concat(years, ignore_index=True) if years else pd.DataFrame(columns=[*_COLUMNS, "whole"])
-    table["feature_id"] = np.arange(1, len(table) + 1)
-    table["whole_id"] = table.groupby(["year", "whole"])["feature_id"].transform("min")
-    return gpd.GeoDataFrame(table[list(_COLUMNS)].astype(_COLUMNS), crs=grid.crs)
+def layer_drafts(
+    results: Location,
+    chunks: dict[str, Chunk],
+    grid: Grid,
+    area: BaseGeometry | None,
+    drafts: Drafts,
+    compute: Callable[[list[Any]], list[Any]],
+) -> Iterator[Draft]:
+    """In the table's order. `chunks` are named by their files in `results`."""
+    years: dict[int, dict[str, Chunk]] = defaultdict(dict)
+    for name, chunk in chunks.items():
+        years[chunk.years[0]][name] = chunk
+    notes, tasks = [], []
+    for year, own in sorted(years.items()) or [(0, {})]:
+        places = places_of(own) or [Place([], [], Region(0, 0, 1, 1))]
+        files = [results / name for name in sorted(own)]
+        numbers = {file.name: number for number, file in enumerate(files)}
+        inputs = fingerprint(sorted(own), area and area.wkt)
+        homes = [sorted(numbers[name] for name in place.own) for place in places]
+        near = [sorted(numbers[name] for name in (*place.own, *place.around)) for place in places]
+        seams = [
+            task(partial(_measure, {n: files[n] for n in read}, home)) for read, home in zip(near, homes, strict=True)
+        ]
+        decided = task(partial(_decide, PART_PX * grid.resolution_m), *seams)
+        for home in homes:
+            notes.append((year, note := drafts.note("layer", inputs, home)))
+            tasks.append(noted(note, partial(_join_place, note, files, home, year, grid, area), decided))
+    count, firsts = 0, defaultdict(dict)  # type: int, dict[int, dict[int, int]]
+    for (year, note), found in zip(notes, compute(tasks), strict=True):
+        shared = {row: firsts[year].setdefault(whole, count + row + 1) for whole, row in found["shared"]}
+        yield Draft(beside(note, "features"), found["rows"], partial(_numbered, count, shared))
+        count += found["rows"]
 
 
-def join_pieces(rows: pd.DataFrame, part_m: float) -> pd.DataFrame:
-    """A row for each part, with the number of the `whole` feature that it belongs to."""
-    shapes = shapely.from_wkb(rows["geometry"].to_numpy())
-    areas, bounds = shapely.area(shapes), pd.DataFrame(shapely.bounds(shapes))
-    pairs = _neighbours(shapes, np.flatnonzero(rows["on_seam"]))
-    whole = components(pairs, len(rows))
-    extent = bounds[[2, 3]].groupby(whole).transform("max").to_numpy() - bounds[[0, 1]].groupby(whole).transform("min")
-    cell = ((bounds[[0, 1]].to_numpy() + bounds[[2, 3]].to_numpy()) / 2) // part_m
-    joins = (extent.to_numpy().max(axis=1) <= part_m)[pairs[0]] | (cell[pairs[0]] == cell[pairs[1]]).all(axis=1)
-    # Pairs come both ways round, so this finds the largest neighbour of each piece.
-    largest = pd.Series(areas[pairs[1]]).groupby(pairs[0]).idxmax().to_numpy(int)
-    joins[largest] |= (areas < _STUB_SPECKS * rows["speck_m2"].to_numpy())[pairs[0, largest]]
-    part = components(pairs[:, joins], len(rows))
-    table = rows.assign(geometry=shapes, area=areas, belief=rows["confidence"] * areas, whole=whole, part=part)
-    table = table[table.groupby("whole")["area"].transform("sum") >= table["speck_m2"]]
-    parts = table.groupby("part").agg({"geometry": "first", "whole": "first", "area": "sum", "belief": "sum"})
-    for number, own in table[table.duplicated("part", keep=False)].groupby("part"):
-        parts.at[number, "geometry"] = _united(own["geometry"].to_numpy(), own["speck_m2"].max())
-    return parts.assign(confidence=parts["belief"] / parts["area"])[["geometry", "whole", "confidence"]]
+def _read(files: dict[int, Location]) -> pd.DataFrame:
+    tables = {number: read_rows(file) for number, file in sorted(files.items())}
+    names = [(number << _ROW_BITS) + np.arange(len(table)) for number, table in tables.items()]
+    pieces = pa.concat_tables([LAYER_RESULT.empty_table(), *tables.values()]).to_pandas()
+    return pieces.set_axis(np.concatenate([np.zeros(0, np.int64), *names]))
 
 
-def _neighbours(shapes: NDArray[Any], on_seam: NDArray[Any]) -> NDArray[Any]:
-    """Pairs that share a stretch of seam, and not just a corner."""
-    pairs = on_seam[shapely.STRtree(shapes[on_seam]).query(shapes[on_seam], "intersects")]
-    pairs = pairs[:, pairs[0] < pairs[1]]
-    pairs = pairs[:, shapely.relate_pattern(shapes[pairs[0]], shapes[pairs[1]], "****1****")]
-    return np.concatenate([pairs, pairs[::-1]], axis=1)
+def _measure(files: dict[int, Location], home: list[int]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+    sizes, pairs = measured(_read(files))
+    return sizes[np.isin(sizes.index.to_numpy() >> _ROW_BITS, home)], pairs[:, np.isin(pairs[0] >> _ROW_BITS, home)]
 
 
-def _united(pieces: NDArray[Any], speck_m2: float) -> BaseGeometry:
-    """Without the chinks that open where two chunks disagree by a hair."""
-    filled = [
-        shapely.Polygon(part.exterior, [ring for ring in part.interiors if shapely.Polygon(ring).area >= speck_m2])
-        for part in shapely.get_parts(shapely.union_all(pieces))
-    ]
-    return valid(filled[0] if len(filled) == 1 else shapely.MultiPolygon(filled))
+def _decide(part_m: float, *places: tuple[pd.DataFrame, NDArray[np.int64]]) -> pd.DataFrame:
+    sizes, pairs = zip(*places, strict=True)
+    return fates(pd.concat(sizes), np.concatenate(pairs, axis=1), part_m)
+
+
+def _join_place(
+    note: Location,
+    files: list[Location],
+    home: list[int],
+    year: int,
+    grid: Grid,
+    area: BaseGeometry | None,
+    fate: pd.DataFrame,
+) -> dict[str, Any]:
+    """A part belongs to the place of its first piece. Until it is numbered, a `whole_id` is a row of this draft."""
+    is_own = np.isin(fate["part"].to_numpy() >> _ROW_BITS, home)
+    own = fate[is_own]
+    pieces = _read({number: files[number] for number in {*home, *(own.index.to_numpy() >> _ROW_BITS).tolist()}})
+    pieces = pieces[pieces["on_seam"] | np.isin(pieces.index.to_numpy() >> _ROW_BITS, home)]
+    parts = gpd.GeoDataFrame(join_pieces(pieces, own), geometry="geometry", crs=grid.crs)
+    if len(parts):
+        parts = (parts if area is None else parts.clip(area, keep_geom_type=True)).explode(ignore_index=True)
+    if len(parts):
+        parts = parts.iloc[parts.hilbert_distance().argsort(kind="stable")]
+    parts = parts.assign(year=year, feature_id=np.arange(len(parts)))
+    parts["whole_id"] = parts.groupby("whole")["feature_id"].transform("min")
+    write_rows(beside(note, "features"), as_rows(parts[list(_COLUMNS)].astype(_COLUMNS)))
+    shared = parts.loc[parts["whole"].isin(fate.loc[~is_own, "whole"]), ["whole", "whole_id"]].drop_duplicates()
+    return {"rows": len(parts), "shared": shared.to_numpy().tolist()}
+
+
+def _numbered(before: int, shared: dict[int, int], rows: pa.Table) -> pa.Table:
+    ids = before + 1 + np.arange(len(rows))
+    wholes = ids.copy()
+    wholes[list(shared)] = list(shared.values())
+    return with_column(with_column(rows, "feature_id", ids), "whole_id", wholes[rows["whole_id"].to_numpy()])

@@ -1,31 +1,62 @@
 """Join the tracks that neighbouring chunks found of one building."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import shapely
 
 from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
 from pipeline.segment.chunk import CHUNK_RESULT
 from pipeline.stitch.graph import components
+from pipeline.storage.location import Location
+from pipeline.storage.parquet import read_rows
 
 # When the parts of a building disagree about a year, the first of these holds.
 _PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
 _MOST_SLENDER = 100  # Length over width, were the outline a straight ribbon.
 
 
-def read_chunks(results: Sequence[Path]) -> pd.DataFrame:
-    """All chunks' rows, with each chunk's number, and tracks numbered across chunks."""
-    tables = [pq.ParquetFile(path).read() for path in results]
+@dataclass(frozen=True)
+class Picks:
+    """Tracks by chunk: those to take from other places' chunks, and those of a place's own to leave out."""
+
+    only: dict[str, list[int]] = field(default_factory=dict)
+    without: dict[str, list[int]] = field(default_factory=dict)
+
+
+def read_chunks(results: Location, names: Sequence[str], picks: Picks) -> pd.DataFrame:
+    """Each row has its `chunk` and its `own_track` there. `track` is numbered across chunks."""
+
+    def picked(name: str) -> pa.Table:
+        rows = read_rows(results / name)
+        if listed := picks.only.get(name) or picks.without.get(name):
+            return rows.filter(np.isin(rows["track"].to_numpy(), listed, invert=name not in picks.only))
+        return rows
+
+    tables = results.each(picked, names := sorted({*names, *picks.only}))
     rows = pa.concat_tables([CHUNK_RESULT.empty_table(), *tables]).to_pandas()
     rows["chunk"] = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    rows["track"] = rows.groupby(["chunk", "track"]).ngroup()
+    rows["own_track"], rows["track"] = rows["track"], rows.groupby(["chunk", "track"]).ngroup()
     rows["geometry"] = shapely.from_wkb(rows["geometry"].to_numpy())
     return rows
+
+
+def crossing_tracks(
+    results: Location, own: list[str], around: list[str], pixel_m: float
+) -> list[list[tuple[str, int]]]:
+    """For each building that both a place and the chunks around it have found, its tracks, by chunk and number."""
+    names = np.array(sorted([*own, *around]))
+    rows = read_chunks(results, names.tolist(), Picks())
+    tracks = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]]).drop_duplicates("track")
+    is_own = pd.Series(np.isin(names, own)[tracks["chunk"]], tracks.index).groupby(tracks["building"])
+    crossing = tracks[is_own.transform("any") & ~is_own.transform("all")]
+    groups: dict[int, list[tuple[str, int]]] = {}
+    for building, chunk, track in crossing[["building", "chunk", "own_track"]].to_numpy().tolist():
+        groups.setdefault(building, []).append((str(names[chunk]), track))
+    return list(groups.values())
 
 
 def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:

@@ -1,80 +1,74 @@
-"""The stitch stage: read the chunk results, and publish the tables."""
+"""The stitch stage: from the chunk results to the published tables, with Dask."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import geopandas as gpd
 import pandas as pd
-import shapely
 
-from pipeline.files import write_json
 from pipeline.run.job import ModelFolder, listed_sheets
 from pipeline.run.plan import Plan
-from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
-from pipeline.stitch.identity import assign_ids, updated_ledger
-from pipeline.stitch.layers import stitch_layer
-from pipeline.stitch.seams import join_seams, read_chunks
-from pipeline.tables.publish import publish, read_ledger
+from pipeline.run.workers import Workers
+from pipeline.stitch.buildings import building_writers, date_places
+from pipeline.stitch.layers import layer_drafts
+from pipeline.stitch.tasks import Drafts, task
+from pipeline.storage.parquet import write_rows
+from pipeline.tables.geoparquet import as_rows
+from pipeline.tables.parts import part_writers
+from pipeline.tables.publish import Publication, publish
 
-# A year with no sheet this near is another region's edition, and gets no row. Without a limit, a
-# national series would give each building a row for each of its hundred years.
-_NEARBY_PX = 2048
+
+def stitch(plan: Plan, workers: Workers, on_task: Callable[[], object] = lambda: None) -> None:
+    job, folder, record = plan.job, plan.job.folder, plan.tables_record
+    compute, drafts, previous = partial(workers.compute, on_task=on_task), Drafts(folder), Publication.current(folder)
+    new = Publication.following(folder, previous, record)
+    places = date_places(plan, drafts, compute)
+    writers = list(building_writers(places, new, previous, compute))
+    for name in job.layers:
+        own = layer_drafts(folder.state / "segment", plan.finished_chunks(name), job.grid, job.area, drafts, compute)
+        writers += part_writers(new, f"layers/{name}", list(own))
+    compute([task(writer) for writer in writers])
+    write_rows(new.new_parts("missing", 1)[0], as_rows(missing := _missing_ground(plan)))
+    workers.check()
+    # There is one set of tables and one report, so only the latest record of each holds.
+    for stage in ("report", "stitch"):
+        (folder.state / stage).remove_tree()
+    publish(folder, new, previous, _provenance(plan) | {"missing_chunks": len(missing)})
+    drafts.clear_stale()
+    record.write_json(
+        {
+            "buildings": sum(place.buildings for place in places),
+            "demolished": sum(place.demolished for place in places),
+            "missing_chunks": len(missing),
+            "years": sorted({sheet.year for sheet in plan.used_sheets}),
+            "unaligned": [sheet.file_name for sheet in plan.used_sheets if not plan.placed[sheet].shift.in_frame],
+        }
+    )
 
 
-def stitch(plan: Plan) -> None:
-    job = plan.job
-    rows = read_chunks([unit.record for unit in plan.building_units])
-    observations = join_seams(rows, job.grid.resolution_m).join(_sheets(plan), on="sheet_id")
-    buildings = gpd.GeoDataFrame(date_buildings(observations), crs=job.grid.crs)
-    if job.area is not None:
-        buildings = buildings[buildings.intersects(job.area)]
-    observations = observations[observations["building"].isin(buildings.index)]
-    if len(buildings):
-        buildings = buildings.iloc[buildings.hilbert_distance(buildings.total_bounds).argsort(kind="stable")]
+def _missing_ground(plan: Plan) -> gpd.GeoDataFrame:
+    rows = [
+        (layer, chunk.years[0] if layer else None, plan.failed[name], plan.job.grid.outline_of(chunk.core))
+        for layer, chunks in plan.chunks.items()
+        for name, chunk in chunks.items()
+        if name in plan.failed
+    ]
+    types = {"layer": "str", "year": "Int32", "error": "str", "geometry": "geometry"}
+    return gpd.GeoDataFrame(pd.DataFrame(rows, columns=list(types)).astype(types), crs=plan.job.grid.crs)
 
-    ledger = read_ledger(job.folder)
-    buildings["building_id"] = assign_ids(buildings, observations[observations["state"] == "present"], ledger)
-    reach_m = _NEARBY_PX * job.grid.resolution_m
-    observations = with_uncovered_years(observations, buildings.geometry, _grounds(plan), reach_m)
-    place = buildings.index.get_indexer(observations["building"])
-    observations = observations.assign(place=place, building_id=buildings["building_id"].to_numpy()[place])
-    observations = observations.sort_values(["place", "year"])[
-        ["building_id", "year", "sheet", "state", "score", "geometry", "reason"]
-    ].astype({"sheet": "str", "reason": "str"})
-    tables = {
-        "buildings": buildings[["building_id", "geometry", *YEARS, "confidence", "flags"]],
-        "observations": gpd.GeoDataFrame(observations, crs=job.grid.crs),
-        "ledger": updated_ledger(buildings, ledger),
-    }
-    for name, units in plan.layer_units.items():
-        tables[f"layers/{name}"] = stitch_layer(((year, unit.record) for year, unit in units), job.grid, job.area)
-    provenance = {
+
+def _provenance(plan: Plan) -> dict[str, Any]:
+    job, grounds = plan.job, {sheet: placed.ground for sheet, placed in plan.placed.items()}
+    return {
         "mapstrata": version("mapstrata"),
         "model": _named(job.buildings),
         "layers": {name: _named(model) for name, model in job.layers.items()},
-        "settings": job.settings.model_dump(mode="json", exclude={"model", "workers"}),
-        "catalogue": {
-            "name": job.catalogue.name,
-            "sheets": listed_sheets(job, {s: p.ground for s, p in plan.placed.items()}),
-        },
+        "settings": job.settings.on_results(),
+        "catalogue": {"name": job.catalogue.name, "sheets": listed_sheets(job, grounds)},
     }
-    publish(job.folder, tables, provenance)
-    write_json(plan.tables_record, {"buildings": len(buildings), "demolished": int(buildings["gone_by"].count())})
 
 
 def _named(model: ModelFolder) -> dict[str, str]:
     return {"name": model.path.name, "digest": model.digest}
-
-
-def _sheets(plan: Plan) -> pd.DataFrame:
-    rows = {sheet.id: (sheet.row.name, sheet.row.year_from) for sheet in plan.placed}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["sheet", "year_from"])
-
-
-def _grounds(plan: Plan) -> pd.DataFrame:
-    """Each sheet's ground. A scan that did not open is taken to lie where its namesakes do, or else anywhere."""
-    job, failed = plan.job, set(plan.placing.sheets) - set(plan.placed)
-    rows = [(s.year, ground, s in failed) for s, ground in zip(job.sheets, job.footprints, strict=True)]
-    for row in job.unreadable:
-        namesakes = [sheet.footprint(job.grid.crs) for sheet in job.sheets if sheet.row.name == row.name]
-        rows.append((row.year, shapely.box(*shapely.total_bounds(namesakes or job.footprints)), True))
-    return pd.DataFrame(rows, columns=["year", "ground", "unreadable"])

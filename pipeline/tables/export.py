@@ -9,7 +9,8 @@ from pyogrio.errors import DataSourceError
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.grid import LON_LAT
-from pipeline.tables.geoparquet import write_geoparquet
+from pipeline.storage.parquet import encoded
+from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
@@ -42,7 +43,7 @@ def save(buildings: gpd.GeoDataFrame, path: Path) -> None:
             if suffix in (".csv", ".json"):
                 draft.write_text(as_text(buildings, suffix[1:]))
             elif suffix == ".parquet":
-                write_geoparquet(buildings, draft)
+                draft.write_bytes(encoded(as_rows(buildings)))
             else:
                 (buildings.to_crs(LON_LAT) if suffix == ".geojson" else buildings).to_file(draft, layer="buildings")
     except (OSError, DataSourceError) as error:

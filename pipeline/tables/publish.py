@@ -1,51 +1,78 @@
-"""Write the tables beside the old ones, and switch them all in with one link."""
+"""Write the tables beside the old ones, and switch them all in at once: by a link, or in a bucket by the manifest."""
 
 import json
-import shutil
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
-from uuid import uuid4
 
-import geopandas as gpd
-
-from pipeline.files import replacing
-from pipeline.run.folder import FORMAT, PART, RunFolder
-from pipeline.tables.geoparquet import write_geoparquet
-
-_PUBLIC = ("buildings", "observations")
+from pipeline.errors import BadRunFolder
+from pipeline.files import fingerprint
+from pipeline.run.folder import FORMAT, PART, PUBLIC_TABLES, RunFolder
+from pipeline.storage.disk import OnDisk
+from pipeline.storage.location import Location
 
 
-def publish(folder: RunFolder, tables: dict[str, gpd.GeoDataFrame], provenance: dict[str, Any]) -> None:
-    edition, current = folder.tables / uuid4().hex[:12], folder.tables / "current"
-    for name, table in tables.items():
-        (edition / name).mkdir(parents=True)
-        write_geoparquet(table, edition / name / PART)
+@dataclass(frozen=True)
+class Publication:
+    """A folder with one set of tables. Once it is current, nothing in it changes."""
+
+    path: Location
+
+    @classmethod
+    def current(cls, folder: RunFolder) -> "Publication | None":
+        link = folder.tables / "current"
+        if isinstance(link, OnDisk) and link.path.is_symlink():
+            return cls(folder.tables / link.path.readlink().name)
+        manifest = folder.manifest.read_json(None)
+        return None if manifest is None else cls(folder.tables / manifest.get("folder", "current"))
+
+    @classmethod
+    def required(cls, folder: RunFolder) -> "Publication":
+        if not (current := cls.current(folder)) or not current.parts("buildings"):
+            raise BadRunFolder(f"{folder.path}: the run has no tables yet. Finish it by repeating its `mapstrata run`.")
+        return current
+
+    @classmethod
+    def following(cls, folder: RunFolder, previous: "Publication | None", record: Location) -> "Publication":
+        """Named by what goes into it, so that an interrupted one is carried on."""
+        ledger = [part.name for part in previous.parts("ledger")] if previous else []
+        return cls(folder.tables / fingerprint(record.name, previous and previous.path.name, ledger)[:12])
+
+    def parts(self, table: str) -> list[Location]:
+        return [self.path / table / name for name in sorted((self.path / table).names()) if PART.fullmatch(name)]
+
+    def new_parts(self, table: str, count: int) -> list[Location]:
+        """Several parts carry the publication's name. A reader who has listed them can then open no newer one."""
+        names = [f"part-{n:05}-{self.path.name}" for n in range(count)] if count > 1 else ["part-0"]
+        return [self.path / table / f"{name}.parquet" for name in names]
+
+
+def publish(folder: RunFolder, new: Publication, previous: Publication | None, provenance: dict[str, Any]) -> None:
+    layers = dict(provenance["layers"])
     # A layer that this run had no model for stays as an earlier run left it.
-    kept = [name for name in folder.published_layers() if not (edition / "layers" / name).exists()]
-    for name in kept:
-        shutil.copytree(current / "layers" / name, edition / "layers" / name)
-        made_by = json.loads((current / "manifest.json").read_bytes())["layers"][name]
-        provenance["layers"][name] = made_by | {"from_earlier_run": True}
-    (edition / "manifest.json").write_text(json.dumps({"mapstrata_format": FORMAT} | provenance, indent=1))
-    previous = current.resolve().name
-    _link(current, Path(edition.name))
-    for name in _PUBLIC:
-        _link(folder.path / name, current.relative_to(folder.path) / name)
-    for name in provenance["layers"]:
-        _link(folder.layers / name, ".." / current.relative_to(folder.path) / "layers" / name)
-    # The previous edition stays, for readers who are in the middle of it.
-    for stale in folder.tables.iterdir():
-        if stale.is_dir() and not stale.is_symlink() and stale.name not in (edition.name, previous):
-            shutil.rmtree(stale)
+    for name in set(folder.published_layers()) - set(layers) if previous else ():
+        for part in previous.parts(f"layers/{name}"):  # type: ignore[union-attr]
+            part.copy(new.path / f"layers/{name}" / part.name)
+        layers[name] = folder.manifest.read_json()["layers"][name] | {"from_earlier_run": True}
+    parts = {table: new.parts(table) for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in sorted(layers)))}
+    files = {table: [f"tables/{new.path.name}/{table}/{part.name}" for part in own] for table, own in parts.items()}
+    head = {"mapstrata_format": FORMAT, "folder": new.path.name, "tables": files}
+    manifest = json.dumps(head | provenance | {"layers": layers}, indent=1).encode()
+    (new.path / "manifest.json").write(manifest)
+    if isinstance(folder.path, OnDisk):
+        (folder.path / "tables/current").link(new.path.name)
+        for table in parts:
+            (folder.path / table).link("../" * table.count("/") + f"tables/current/{table}")
+    else:
+        folder.manifest.write(manifest)
+        for table, own in parts.items():
+            _mirror(own, folder.path / table)
+    # The previous tables stay, for readers who are in the middle of them.
+    for stale in folder.tables.names() - {"current", new.path.name, previous and previous.path.name}:
+        (folder.tables / stale).remove_tree()
 
 
-def read_ledger(folder: RunFolder) -> gpd.GeoDataFrame | None:
-    path = folder.tables / "current" / "ledger"
-    return gpd.read_parquet(path) if path.exists() else None
-
-
-def _link(path: Path, target: Path) -> None:
-    if path.is_dir() and not path.is_symlink():  # A copy of the run that followed its links.
-        shutil.rmtree(path)
-    with replacing(path) as draft:
-        draft.symlink_to(target, target_is_directory=True)
+def _mirror(parts: list[Location], public: Location) -> None:
+    """A bucket has no links, so the server copies the files."""
+    public.each(lambda part: part.copy(public / part.name), parts)
+    stale = filter(PART.fullmatch, public.names() - {part.name for part in parts})
+    public.each(lambda name: (public / name).remove(), stale)

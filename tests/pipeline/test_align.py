@@ -8,7 +8,6 @@ from affine import Affine
 
 from benchmarks.alignment import MisplacedSeries
 from model_core.synthetic.series import make_series
-from pipeline.files import write_json
 from pipeline.run.folder import RunFolder
 from pipeline.run.units import record_of
 from pipeline.synthetic_archive import NORTH, PIXEL_M, TRANSFORM, WEST, write_scan
@@ -121,7 +120,7 @@ def test_a_sheet_that_release_0_2_placed_stays_where_it_is(tmp_path, image):
     old = ingest(tmp_path, ["old.tif,1900"])[1].job.sheets[0]
     (record,) = (tmp_path / "out/state/align").iterdir()
     stored = {name: value for name, value in json.loads(record.read_text()).items() if name not in ("survey", "frame")}
-    write_json(record_of(RunFolder(tmp_path / "out"), "align", old.id, 0, versions={"align": 1}), stored)
+    record_of(RunFolder(tmp_path / "out"), "align", old.id, 0, versions={"align": 1}).write_json(stored)
     record.unlink()
     assert outcomes(ingest(tmp_path, ["old.tif,1900", "new.tif,1950"])[1]) == ["anchor", "aligned"]
 

@@ -96,10 +96,13 @@ def test_the_cube_keeps_its_chunks_as_the_archive_grows_and_drops_a_removed_shee
     write_scan(tmp_path / "a.tif", image)
     write_scan(tmp_path / "far.tif", image[::-1], TRANSFORM @ Affine.translation(-40_000, -30_000))
     write_scan(tmp_path / "twin.tif", image[::-1], TRANSFORM @ Affine.translation(-40_000, -30_000))
-    before = {unit.record: unit.record.stat().st_mtime_ns for unit in ingest(tmp_path, ["a.tif,1900"])[1].ingest_units}
+    before = {
+        unit.record.path: unit.record.path.stat().st_mtime_ns
+        for unit in ingest(tmp_path, ["a.tif,1900"])[1].ingest_units
+    }
     cube, _ = ingest(tmp_path, ["a.tif,1900", "far.tif,1850", "twin.tif,1900"])
     assert cube.years == [1850, 1900] and before == {record: record.stat().st_mtime_ns for record in before}
     assert np.array_equal(cube.read(1900, SHEET).pixels, image) and not cube.read(1850, SHEET).sheets.any()
     assert np.array_equal(cube.read(1900, far).pixels, image[::-1])
-    assert len([path for path in (tmp_path / "out/cube.zarr/pixels/c").rglob("*") if path.is_file()]) <= 9
+    assert len([path for path in (tmp_path / "out/cube.zarr/pixels").rglob("[0-9]*") if path.is_file()]) <= 9
     assert not ingest(tmp_path, ["a.tif,1900", "far.tif,1850"])[0].read(1900, far).sheets.any()

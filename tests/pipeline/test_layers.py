@@ -22,7 +22,7 @@ from pipeline.run.folder import RunFolder
 from pipeline.run.job import ModelFolder
 from pipeline.run.serial import run_serially
 from pipeline.segment.layer import pieces
-from pipeline.stitch.layers import join_pieces
+from pipeline.stitch.layer_seams import fates, join_pieces, measured
 from pipeline.synthetic_archive import CRS, TRANSFORM, YEARS, write_scan
 
 GRID, WHOLE = Grid(CRS, 0.7), Region(-128, 64, 256, 448)
@@ -34,7 +34,8 @@ def stitched(logits, chunk_px, part_m=1e9, disagreement=0.0):
         region = (cell & WHOLE).padded(3)
         own = logits[region.within(WHOLE.padded(3))] + rng.normal(0, disagreement)
         tables.append(pieces(own, region, cell & WHOLE, 1, GRID))
-    return gpd.GeoDataFrame(join_pieces(pa.concat_tables(tables).to_pandas(), part_m))
+    rows = pa.concat_tables(tables).to_pandas()
+    return gpd.GeoDataFrame(join_pieces(rows, fates(*measured(rows), part_m)))
 
 
 def blobs(seed):

@@ -1,12 +1,13 @@
 from itertools import product
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 from shapely import box
 
 from pipeline.stitch.dating import YEARS, date_buildings
-from pipeline.stitch.identity import assign_ids, updated_ledger
+from pipeline.stitch.identity import Claims, best_claims, settled_ids
 from pipeline.stitch.seams import join_seams
 
 STATES = {"P": "present", "a": "absent", "?": "unknown"}
@@ -82,18 +83,18 @@ def test_a_mask_that_ran_along_a_street_is_no_building():
     assert [shape.bounds for shape in joined["geometry"]] == [(0, 50, 400, 60)]
 
 
-def test_ids_carry_over_and_are_never_given_to_another_building():
-    def run(ledger, *places):
-        buildings = gpd.GeoDataFrame(
-            {"first_seen": [year for _, year in places]}, geometry=[box(x, 0, x + 10, 10) for x, _ in places]
-        )
-        buildings["last_seen"] = buildings["first_seen"]
-        buildings["building_id"] = assign_ids(
-            buildings, buildings.assign(building=buildings.index, year=buildings["first_seen"]), ledger
-        )
-        return buildings["building_id"].tolist(), updated_ledger(buildings, ledger)
+@pytest.mark.parametrize(
+    ("shift", "history", "kept"),
+    [(1, {1900: "present"}, True), (6, {1900: "present"}, False), (0, {1900: "absent", 1950: "present"}, False)]
+    + [(0, {1901: "present"}, True), (3, {1901: "present"}, False)],
+)
+def test_an_id_goes_to_the_same_outline_in_its_years_or_in_a_corrected_year(shift, history, kept):
+    ledger = gpd.GeoDataFrame({"building_id": [7], "first_seen": 1900, "last_seen": 1900}, geometry=[box(0, 0, 10, 10)])
+    seen = pd.DataFrame(history.items(), columns=["year", "state"])
+    seen = seen.assign(building=0, sheet="a", geometry=box(shift, 0, shift + 10, 10))
+    assert best_claims(seen, ledger)["building_id"].tolist() == [7] * kept
 
-    first, ledger = run(None, (0, 1900), (50, 1900))
-    second, ledger = run(ledger, (100, 1900), (1, 1900), (50, 1950))
-    third, _ = run(ledger, (50, 1900), (200, 1900))
-    assert (first, second, third) == ([1, 2], [3, 1, 4], [2, 5])
+
+def test_an_id_that_two_places_claim_goes_to_the_better_and_new_ones_are_above_all_ever_given():
+    places = [Claims(np.array([3, 0, 5]), np.array([1.5, 0, 2])), Claims(np.array([3, 5]), np.array([1.9, 1.5]))]
+    assert [ids.tolist() for ids in settled_ids(places, highest=9)] == [[10, 11, 5], [3, 12]]
