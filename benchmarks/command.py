@@ -1,5 +1,6 @@
 """Run `mapstrata run` as a user does, and measure it."""
 
+import os
 import subprocess
 import sys
 import time
@@ -12,24 +13,32 @@ import psutil
 MAPSTRATA = str(Path(sys.executable).with_name("mapstrata"))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cost:
-    seconds: float
-    worker_bytes: int  # The most that any one process under the command held.
+    seconds: float = 0
+    driver_bytes: int = 0
+    worker_bytes: int = 0  # The most that any one process under the command held.
+    total_bytes: int = 0  # The most that all held at once, with their libraries counted once.
 
 
-def run(catalogue: Path, out: Path, *flags: str) -> Cost:
-    started, peak = time.monotonic(), 0
-    command = psutil.Popen([MAPSTRATA, "run", catalogue, "--out", out, *flags], stdout=sys.stderr)
+def run(catalogue: Path, out: Path | str, *flags: str, environment: dict[str, str] | None = None) -> Cost:
+    started, cost = time.monotonic(), Cost()
+    arguments = [MAPSTRATA, "run", catalogue, "--out", out, *flags]
+    command = psutil.Popen(arguments, stdout=sys.stderr, env=os.environ | (environment or {}))
     while True:
         with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
             if code := command.wait(timeout=0.5):
                 raise SystemExit(f"mapstrata run exited with {code}")
-            return Cost(time.monotonic() - started, peak)
+            cost.seconds = time.monotonic() - started
+            return cost
         with suppress(psutil.Error, OSError, IndexError):
-            peak = max([peak, *map(_peak_bytes, command.children(recursive=True))])
+            cost.driver_bytes, children = _bytes(command, "VmHWM"), command.children(recursive=True)
+            cost.worker_bytes = max([cost.worker_bytes, *(_bytes(child, "VmHWM") for child in children)])
+            own = sum(_bytes(process, "RssAnon") for process in (command, *children))
+            shared = max(_bytes(process, "RssFile") for process in (command, *children))
+            cost.total_bytes = max(cost.total_bytes, own + shared)
 
 
-def _peak_bytes(process: psutil.Process) -> int:
-    """The kernel's high-water mark, so that no peak falls between two looks. Linux only."""
-    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+def _bytes(process: psutil.Process, field: str) -> int:
+    """`VmHWM` is the kernel's high-water mark, so no peak falls between two looks. Linux only."""
+    return int(Path(f"/proc/{process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024

@@ -8,7 +8,14 @@ from tqdm import tqdm
 
 _FORMAT = "{desc:<10}{bar:24} {n_fmt}/{total_fmt} {unit}, {elapsed} so far, {remaining} left"
 _OPEN_ENDED = "{desc:<10}{n_fmt} {unit}, {elapsed} so far"
-_UNITS = {"align": "sheets", "ingest": "blocks", "segment": "chunks", "stitch": "tasks", "overviews": "tiles"}
+_UNITS = {
+    "align": "sheets",
+    "ingest": "blocks",
+    "segment": "chunks",
+    "stitch": "tasks",
+    "overviews": "tiles",
+    "report": "page",
+}
 
 
 def say(message: str) -> None:

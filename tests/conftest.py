@@ -1,14 +1,17 @@
 from dataclasses import replace
+from uuid import uuid4
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.rig.store import BUCKET, running_store
 from model_core.synthetic.series import make_series
 from pipeline import learning
 from pipeline.labels.source import Source
 from pipeline.run.serial import run_serially
+from pipeline.storage.location import locate
 from pipeline.synthetic_archive import YEARS, SyntheticArchive
 
 MISSING = (YEARS[1], "B2")
@@ -38,6 +41,26 @@ def finished(catalogue, tmp_path_factory):
     out = tmp_path_factory.mktemp("finished") / "out"
     run_serially(catalogue, out)
     return out
+
+
+@pytest.fixture(scope="session")
+def store():
+    with running_store() as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(store, monkeypatch):
+    """An empty folder on a real S3 server."""
+    for name, value in store.environment.items():
+        monkeypatch.setenv(name, value)
+    yield locate(f"s3://{BUCKET}/{uuid4().hex} ä")
+    store.fail(0)
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def anywhere(request, tmp_path):
+    return locate(tmp_path / "out") if request.param == "disk" else request.getfixturevalue("bucket")
 
 
 def with_marsh(image, seed):

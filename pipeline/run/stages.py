@@ -79,8 +79,9 @@ class Stages:
 
     def report(self) -> None:
         if not (record := self.plan.report_record).exists():
-            with self._noting_failure(record):
+            with self._noting_failure(record), self._progress("report", 0, 1) as advance:
                 self.workers.start(partial(report_writer(self.plan), record)).result()
+                advance()
 
     def _run(
         self, stage: str, waves: Sequence[Sequence[Unit]], total: int, builds_on_earlier: bool = False

@@ -14,12 +14,12 @@ LEFT, TOP = int(WEST / PIXEL_M), -int(NORTH / PIXEL_M)
 SHEET = Region(LEFT, TOP, LEFT + 512, TOP + 512)
 
 
-def ingest(folder, rows, header="path,year"):
+def ingest(folder, rows, header="path,year", out=None):
     (folder / "c.csv").write_text("\n".join([header, *rows]))
-    job = check_job(folder / "c.csv", folder / "out", Settings(crs="EPSG:2056", resolution=PIXEL_M))
+    job = check_job(folder / "c.csv", out or folder / "out", Settings(crs="EPSG:2056", resolution=PIXEL_M))
     with claimed(job):
         plan = fill_cube(job)
-    return Cube(folder / "out/cube.zarr"), plan
+    return Cube(job.folder.cube), plan
 
 
 def write_bands(path, bands, **profile):
