@@ -31,6 +31,10 @@ class WorkFailed(Exception):
     """Work that was rightly asked for did not succeed. Repeating the command retries it."""
 
 
+class DamagedCube(WorkFailed):
+    pass
+
+
 class StoreFailed(WorkFailed):
     pass
 

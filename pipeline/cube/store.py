@@ -10,6 +10,7 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
+from pipeline.errors import DamagedCube
 from pipeline.grid import Region
 from pipeline.storage.location import Address, Location, locate
 
@@ -68,11 +69,17 @@ class Cube:
         layer = Layer.blank(region)
         if held := region & self.extent:
             index, rows, columns = self.years.index(year), *held.within(self.extent)
-            with self._path.explained():
-                layer.sheets[held.within(region)] = self._sheet[index, rows, columns]
-                if layer.sheets.any():
-                    for band, values in enumerate(self._pixels[index, :, rows, columns]):
-                        layer.pixels[(*held.within(region), band)] = values
+            try:
+                with self._path.explained():
+                    layer.sheets[held.within(region)] = self._sheet[index, rows, columns]
+                    bands = self._pixels[index, :, rows, columns] if layer.sheets.any() else []
+            except (RuntimeError, ValueError) as error:
+                raise DamagedCube(
+                    f"{self._path}: its {year} is damaged near {region.left}, {region.top} ({error}). "
+                    f"Delete the run's state/{'ingest' if self.level == 1 else 'overviews'} to have it written again."
+                ) from error
+            for band, values in enumerate(bands):
+                layer.pixels[(*held.within(region), band)] = values
         return layer
 
     def write(self, year: int, region: Region, layer: Layer) -> None:

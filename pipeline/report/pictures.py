@@ -12,7 +12,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from pipeline.cube.store import NO_SHEET, WHITE, Cube
+from pipeline.cube.store import NO_SHEET, WHITE, Cube, Layer
+from pipeline.errors import DamagedCube
 from pipeline.grid import Grid, Region
 from pipeline.storage.location import Location
 
@@ -39,7 +40,7 @@ class MapView:
         cube, region = Cube(self.cube_path, level=level), self.region.reduced(level)
         picture, empty = np.full((*region.shape, 3), WHITE, np.uint8), np.ones(region.shape, bool)
         for year in reversed(cube.years):
-            layer = cube.read(year, region)
+            layer = _readable(cube, year, region)
             cv2.copyTo(layer.pixels, empty.view(np.uint8), picture)
             empty &= layer.sheets == NO_SHEET
             if empty.mean() < 0.01:
@@ -60,9 +61,17 @@ class MapView:
     def crop(self, year: int, around: BaseGeometry, outline: BaseGeometry | None, context_px: int) -> dict[str, Any]:
         box = self.grid.region_of(around)
         region = self.grid.region_of(around.envelope.centroid).padded(max(box.shape) // 2 + context_px)
-        pixels = cv2.resize(self.cube.read(year, region).pixels, (_STRIP_PX, _STRIP_PX), interpolation=cv2.INTER_CUBIC)
+        pixels = cv2.resize(_readable(self.cube, year, region).pixels, (_STRIP_PX, _STRIP_PX), interpolation=cv2.INTER_CUBIC)
         path = svg_path([outline or around], self.grid, region)
         return {"image": _data_url(pixels), "path": path, "size": region.shape[1]}
+
+
+def _readable(cube: Cube, year: int, region: Region) -> Layer:
+    """The stages that need the pixels have reported any damage, and the page is there to show that."""
+    try:
+        return cube.read(year, region)
+    except DamagedCube:
+        return Layer.blank(region)
 
 
 def svg_path(outlines: Any, grid: Grid, region: Region) -> str:

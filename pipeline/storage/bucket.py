@@ -66,8 +66,8 @@ class InBucket(Location):
         except (BaseError, FileNotFoundError) as error:
             if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
                 raise FileNotFoundError(2, "No such file", str(self)) from None
-            found = re.search(r"<Code>(\w+)|status code: (\d+[\w ]*)(?!.*<Code>)", str(error).split("Debug source")[0])
-            cause = (found[1] or found[2]) if found else without_secrets(str(error).splitlines()[0])[-120:]
+            found = re.search(r"<Code>(\w+)", str(error)) or re.search(r"status code: (\d+[\w ]*)", str(error))
+            cause = found[1] if found else without_secrets(str(error).splitlines()[0])[-120:]
             raise StoreFailed(f"{self}: the object store failed ({cause.strip()}). {_ADVICE}") from None
 
     def exists(self) -> bool:

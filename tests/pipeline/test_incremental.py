@@ -18,7 +18,7 @@ from model_core import batches, linking
 from model_core.metrics import tally
 from pipeline.catalogue.rows import read_rows
 from pipeline.cube.store import Cube
-from pipeline.errors import DiskFull
+from pipeline.errors import DamagedCube, DiskFull
 from pipeline.run.folder import RunFolder
 from pipeline.run.serial import run_serially
 from pipeline.storage.disk import OnDisk
@@ -33,7 +33,7 @@ def image(archive):
 
 
 def test_adding_replacing_and_removing_a_sheet_touch_only_its_own_chunks(tmp_path, image):
-    for name, left in (("a", 0), ("b", 6144), ("west", -8192), ("older", 0)):
+    for name, left in (("a", 0), ("b", 6144), ("west", -6144), ("older", 0)):
         write_scan(tmp_path / f"{name}.tif", image, TRANSFORM @ Affine.translation(left, 0))
 
     def chunks(*rows):
@@ -117,7 +117,7 @@ def test_a_chunk_that_always_fails_is_set_aside_and_only_it_is_retried(tmp_path,
     catalogue, folder = tmp_path / "c.csv", RunFolder(out := tmp_path / "out")
     whole = (stored := out / "cube.zarr/pixels/c/0/0/0/0").read_bytes()
     stored.write_bytes(b"damaged")
-    with pytest.raises(RuntimeError):
+    with pytest.raises(DamagedCube, match="its 1900 is damaged"):
         run_serially(catalogue, out)
     assert folder.status()["stages"]["segment"] == {"done": 1, "failed": 1, "left": 0}
     missing, before, records = gpd.read_parquet(out / "missing"), query(out), (folder.state / "segment").stamps()

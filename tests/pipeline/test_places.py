@@ -59,7 +59,7 @@ def roof(part):
 def by_outline(out):
     """The tables without their ids, which follow the order of the places."""
     buildings = gpd.read_parquet(out / "buildings").to_wkb().set_index("building_id")
-    seen = gpd.read_parquet(out / "observations").to_wkb().join(buildings, on="building_id", rsuffix="_newest")
+    seen = gpd.read_parquet(out / "observations").to_wkb().join(buildings.add_suffix("_newest"), on="building_id")
     return seen.drop(columns="building_id").sort_values(["geometry_newest", "year"], ignore_index=True)
 
 
