@@ -9,11 +9,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-_QUIET = {
+NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",  # The web page obeys this too.
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+QUIET = NO_TELEMETRY | {
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
@@ -24,40 +27,58 @@ _QUIET = {
 @contextmanager
 def embedded_prefect() -> Iterator[None]:
     """Enter this before `prefect` is imported. A server that PREFECT_API_URL names is used instead."""
-    os.environ.update(_QUIET)
+    os.environ.update(QUIET)
     if os.environ.get("PREFECT_API_URL"):
         yield
         return
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
-        tempfile.TemporaryDirectory(prefix="mapstrata-prefect-", ignore_cleanup_errors=True) as home,
+        private_settings(listener),
+        serving(listener, ephemeral=True),
     ):
-        password = f"mapstrata:{secrets.token_hex(16)}"
+        yield
+
+
+@contextmanager
+def private_settings(listener: socket.socket, login: str | None = None) -> Iterator[Path]:
+    """Point Prefect, before it is imported, at a temporary database behind a login. Yields its private folder."""
+    with tempfile.TemporaryDirectory(prefix="mapstrata-prefect-", ignore_cleanup_errors=True) as home:
+        login = login or f"mapstrata:{secrets.token_hex(16)}"
+        for name in ("PREFECT_PROFILE", "PREFECT_API_KEY"):  # These belong to another server.
+            os.environ.pop(name, None)
         os.environ.update(
             PREFECT_HOME=home,
             PREFECT_API_URL=f"http://127.0.0.1:{listener.getsockname()[1]}/api",
-            PREFECT_API_AUTH_STRING=password,
-            PREFECT_SERVER_API_AUTH_STRING=password,
+            PREFECT_API_AUTH_STRING=login,
+            PREFECT_SERVER_API_AUTH_STRING=login,
             PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{home}/prefect.db",
             PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
-            PREFECT_SERVER_UI_ENABLED="false",
+            PREFECT_SERVER_UI_API_URL="/api",  # So that the page works through a tunnel to any port.
+            PREFECT_SERVER_UI_STATIC_DIRECTORY=f"{home}/ui",  # The default is inside the installed package.
+            PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
             no_proxy=",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])),
         )
-        import uvicorn
-        from prefect.server.api.server import create_app
+        yield Path(home)
 
-        config = uvicorn.Config(
-            create_app(ephemeral=True), log_config=None, log_level=logging.CRITICAL, timeout_graceful_shutdown=1
-        )
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            while not server.started:
-                if not thread.is_alive():
-                    raise RuntimeError("the embedded Prefect server did not start")
-                time.sleep(0.02)
-            yield
-        finally:
-            server.should_exit = True
-            thread.join(timeout=5)
+
+@contextmanager
+def serving(listener: socket.socket, *, ephemeral: bool) -> Iterator[None]:
+    """An ephemeral server starts sooner, but has no web page and fires no schedule."""
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    config = uvicorn.Config(
+        create_app(ephemeral=ephemeral), log_config=None, log_level=logging.CRITICAL, timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise RuntimeError("the embedded Prefect server did not start")
+            time.sleep(0.02)
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(timeout=5)

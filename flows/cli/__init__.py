@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, status, train, train_starter
+from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, schedule, status, train, train_starter
 from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 
@@ -19,6 +19,7 @@ for command in (
     demo.demo,
     plan.plan,
     run.run,
+    schedule.schedule,
     status.status,
     query.query,
     editions.editions,
