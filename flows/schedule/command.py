@@ -29,7 +29,7 @@ def start_schedule(
         raise BadSettings(f"--port: the Prefect server at {public(url)} is used. Leave out --port.")
     with ExitStack() as stack:
         own = None if url else OwnServer(stack, port)
-        first = timetable.next_run()
+        timetable.next_run()  # A bad cron is refused before a server starts.
         if own:
             own.start()
         else:
@@ -39,7 +39,8 @@ def start_schedule(
 
         deployment = describe(parameters, timetable, work_pool)
         deployment_id = deploy(deployment)
-        print(f"Scheduled {deployment.full_name}. The next run is at {first:%Y-%m-%d %H:%M:%S} {timetable.timezone}.")
+        first = f"{timetable.next_run():%Y-%m-%d %H:%M:%S} {timetable.timezone}"
+        print(f"Scheduled {deployment.full_name}. The next run is at {first}.")
         print(own.directions() if own else f"Prefect server: {public(url)}", flush=True)
         if work_pool:
             say(f"A worker of the pool {work_pool} makes the runs. `mapstrata schedule --remove --out OUT` ends them.")

@@ -8,6 +8,7 @@ from typing import Any
 from prefect import Flow, flow, runtime
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun, State
+from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, Completed, Failed
 
 from flows.errors import WorkFailed
@@ -57,6 +58,8 @@ def scheduled_run(catalogue: str, out: str, settings: dict[str, Any] | None = No
     except (BadInput, WorkFailed) as error:
         return Failed(message=without_secrets(str(error)))
     except Exception as error:
+        if isinstance(error.__cause__, TerminationSignal):
+            raise error.__cause__ from None  # Ray makes a SystemError of a cancellation that arrives in its wait.
         # Left to Prefect, it would be stored with any signed URL that it quotes.
         say(without_secrets(traceback.format_exc()))
         return Failed(message=without_secrets(f"{type(error).__name__}: {error}"))

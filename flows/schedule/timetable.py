@@ -13,10 +13,12 @@ class Timetable:
     cron: str
     timezone: str
 
-    def next_run(self) -> datetime:
-        """Refuses a timetable that has none. This imports Prefect, since its reading of a cron is what counts."""
+    def __post_init__(self) -> None:
         if self.timezone not in available_timezones() | {"UTC"}:
             raise BadSettings(f"--timezone: {self.timezone!r} is not known. Give a name such as Europe/Zurich or UTC.")
+
+    def next_run(self) -> datetime:
+        """Refuses a cron that has none. This imports Prefect, since its reading of a cron is what counts."""
         from prefect.server.schemas.schedules import CronSchedule
 
         try:
