@@ -27,7 +27,6 @@ x-node: &node
   AWS_REGION: us-east-1
   AWS_EC2_METADATA_DISABLED: "true"
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?choose a token for Ray}
-  RAY_enable_metrics_collection: "0" # Ray's metrics port asks for no token.
 
 x-scans: &scans
   type: bind

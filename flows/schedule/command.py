@@ -38,7 +38,7 @@ def start_schedule(
         from flows.schedule.serve import serve
 
         deployment = describe(parameters, timetable, work_pool)
-        deployment_id = deploy(deployment)
+        deploy(deployment)
         first = f"{timetable.next_run():%Y-%m-%d %H:%M:%S} {timetable.timezone}"
         print(f"Scheduled {deployment.full_name}. The next run is at {first}.")
         print(own.directions() if own else f"Prefect server: {public(url)}", flush=True)
@@ -46,7 +46,7 @@ def start_schedule(
             say(f"A worker of the pool {work_pool} makes the runs. `mapstrata schedule --remove --out OUT` ends them.")
         else:
             say("Runs are made for as long as this command lives. Ctrl-C stops it.")
-            serve(deployment, deployment_id)
+            serve(deployment)
 
 
 def remove_schedule(out: str) -> None:

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
@@ -40,7 +40,7 @@ def describe(parameters: dict[str, Any], timetable: Timetable, work_pool: str | 
     )
 
 
-def deploy(deployment: RunnerDeployment) -> UUID:
+def deploy(deployment: RunnerDeployment) -> None:
     with get_client(sync_client=True) as client:
         if pool := deployment.work_pool_name:
             pools = [found.name for found in client.read_work_pools()]
@@ -49,15 +49,19 @@ def deploy(deployment: RunnerDeployment) -> UUID:
                     f"--work-pool: the server has no pool {pool!r}. "
                     + (f"Name one of {', '.join(pools)}." if pools else "`prefect work-pool create` makes one.")
                 )
+        else:
+            with suppress(ObjectNotFound):  # An update cannot take a deployment out of its pool.
+                if (earlier := client.read_deployment_by_name(deployment.full_name)).work_pool_name:
+                    client.delete_deployment(earlier.id)
         try:
-            deployment_id: UUID = deployment.apply()  # type: ignore[assignment]
+            deployment.apply()
         except DeploymentApplyError as error:
             raise BadSettings(f"the Prefect server refused the deployment: {error}") from error
         # A server that went down with a run forgets the slot's lease, and would keep the slot taken for ever.
         # Freeing it is safe, since a run that still lives holds OUT's lock.
-        if (limit := client.read_deployment(deployment_id).global_concurrency_limit) and limit.active_slots:
+        limit = client.read_deployment_by_name(deployment.full_name).global_concurrency_limit
+        if limit and limit.active_slots:
             client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
-    return deployment_id
 
 
 def remove(out: str) -> str:

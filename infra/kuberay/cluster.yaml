@@ -29,8 +29,6 @@ spec:
           - name: ray-head
             image: mapstrata
             securityContext: *unprivileged
-            env: &environment
-              - {name: RAY_enable_metrics_collection, value: "0"} # Ray's metrics port asks for no token.
             envFrom: &object-store
               - secretRef: {name: mapstrata-s3}
             resources:
@@ -53,7 +51,6 @@ spec:
             - name: ray-worker
               image: mapstrata
               securityContext: *unprivileged
-              env: *environment
               envFrom: *object-store
               # A core for the model's actor, and three for the readers that feed it.
               resources:
