@@ -5,6 +5,7 @@ import contextlib
 import signal
 import tempfile
 import threading
+import time
 
 import httpx
 from prefect.client.orchestration import get_client
@@ -30,7 +31,7 @@ def serve(deployment: RunnerDeployment) -> None:
         thread.start()
         try:
             while thread.is_alive():
-                thread.join(0.2)
+                time.sleep(0.2)  # A join that Ctrl-C interrupts takes the thread for ended.
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # The runner kills a run that takes over 30 s to end.
             stop.set()
