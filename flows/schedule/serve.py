@@ -51,9 +51,9 @@ def _keep_running(deployment: RunnerDeployment, stop: threading.Event) -> None:
                 deploy(deployment)
                 say("The Prefect server is back.")
             asyncio.run(_run(deployment, stop))
-        except Exception as error:
+        except Exception:  # The runner has printed the cause.
             lost = True
-            say(f"Lost the Prefect server ({type(error).__name__}). Trying again.")
+            say("Lost the Prefect server. Trying again.")
             stop.wait(_RECONNECT_S)
 
 

@@ -63,6 +63,8 @@ class OwnServer:
             raise BadSettings(f"--port: {port} is taken or reserved. Choose another, or leave it out.") from error
         self._stack, self._given_login = stack, os.environ.get("PREFECT_API_AUTH_STRING")
         self._login_file = stack.enter_context(private_settings(self._listener, self._given_login)) / "login"
+        # This server never comes back, and a run that waited for it after a kill -9 would hold OUT for many minutes.
+        os.environ["PREFECT_CLIENT_MAX_RETRIES"] = "2"
 
     def start(self) -> None:
         if not self._given_login:
