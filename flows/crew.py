@@ -74,6 +74,11 @@ class Crew:
             if actor.is_retiring and not actor.calls:
                 self.end(actor)
 
+    @property
+    def has_plain_nodes(self) -> bool:
+        """Whether work that needs no GPU can be done without a GPU's node."""
+        return bool({seat.node for seat in self.seats[False]} - {seat.node for seat in self.seats[True]})
+
     def hire(self, on_gpu: bool, calls: int) -> None:
         """Have an actor for each of so many calls, as far as there are seats."""
         now, own = time.monotonic(), [actor for actor in self.actors.values() if bool(actor.seat.gpus) == on_gpu]
@@ -92,7 +97,8 @@ class Crew:
 
     def ask_for_gpus(self, calls: int) -> None:
         """From the autoscaler, for so many calls, and no more than the user allows."""
-        count = min(self._gpus, calls) - len(self.seats[True])
+        self.hire(True, wanted := min(self._gpus, calls))  # Only what no free GPU can meet shows as demand.
+        count = wanted - len(self.seats[True])
         self._demands = ray.wait(self._demands, num_returns=len(self._demands), timeout=0)[1] if self._demands else []
         while len(self._demands) > max(count, 0):
             ray.cancel(self._demands.pop())

@@ -11,6 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pipeline.catalogue.secrets import public
+from pipeline.errors import BadSettings
+
+_ANSWER_S = 15
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",  # The web page obeys this too.
@@ -29,6 +33,7 @@ def embedded_prefect() -> Iterator[None]:
     """Enter this before `prefect` is imported. A server that PREFECT_API_URL names is used instead."""
     os.environ.update(QUIET)
     if os.environ.get("PREFECT_API_URL"):
+        check_server()
         yield
         return
     with (
@@ -82,3 +87,32 @@ def serving(listener: socket.socket, *, ephemeral: bool) -> Iterator[None]:
     finally:
         server.should_exit = True
         thread.join(timeout=5)
+
+
+def check_server() -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+    from prefect.settings import get_current_settings, temporary_settings
+
+    where = f"the Prefect server at {public(str(get_current_settings().api.url))}"
+    try:
+        with (
+            temporary_settings({"client.max_retries": 0, "api.request_timeout": _ANSWER_S}),
+            get_client(sync_client=True) as client,
+        ):
+            client.read_deployments(limit=1)
+    except (httpx.HTTPError, httpx.InvalidURL, RuntimeError, ValueError) as error:
+        cause = error if isinstance(error, httpx.HTTPError) else error.__cause__ or error
+        if isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (401, 403):
+            raise BadSettings(
+                f"{where} refused the login. Set PREFECT_API_AUTH_STRING to its USER:PASSWORD, or PREFECT_API_KEY "
+                "for Prefect Cloud."
+            ) from error
+        if isinstance(cause, httpx.TransportError):
+            raise BadSettings(
+                f"{where} cannot be reached ({type(cause).__name__}). Start it, or unset PREFECT_API_URL to have "
+                "this command start one of its own."
+            ) from error
+        raise BadSettings(
+            f"{where} does not answer as Prefect 3 does. Check PREFECT_API_URL, which usually ends in /api."
+        ) from error

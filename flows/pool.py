@@ -201,7 +201,7 @@ class Pool(Workers):
         for actor in list(crew.actors.values()):
             if actor.calls and now - actor.since > (deadline_s := max(call.deadline_s for call in actor.calls)):
                 self._lose(actor, WorkFailed(f"it took over {deadline_s:,.0f} s. If it needs more, raise --deadline."))
-        crew.ask_for_gpus(sum(call.needs_model for call in self._open))
+        crew.ask_for_gpus(sum(call.needs_model for call in self._open) if crew.has_plain_nodes else len(self._open))
         if not any(self._waiting.values()) or any(actor.calls for actor in crew.actors.values()):
             self._stalled_since, self._has_said = now, False
             return

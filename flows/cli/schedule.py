@@ -7,7 +7,10 @@ from flows.cli.options import (
     ChunkOption,
     ConfigOption,
     CrsOption,
+    DeadlineOption,
+    GpusOption,
     ModelsOption,
+    RayAddressOption,
     ResolutionOption,
     WorkersOption,
 )
@@ -35,6 +38,9 @@ def schedule(
     bbox: BoxOption = None,
     crs: CrsOption = None,
     resolution: ResolutionOption = None,
+    ray_address: RayAddressOption = None,
+    gpus: GpusOption = None,
+    deadline: DeadlineOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Repeat a run on a cron schedule, so that it takes up new sheets."""
@@ -48,6 +54,15 @@ def schedule(
     if catalogue is None or cron is None:
         raise BadSettings("a schedule needs a CATALOGUE and --cron, such as --cron '0 3 * * *' for daily at 3:00.")
     settings = read_settings(
-        config, model=model or None, workers=workers, chunk=chunk, bbox=bbox, crs=crs, resolution=resolution
+        config,
+        model=model or None,
+        workers=workers,
+        chunk=chunk,
+        bbox=bbox,
+        crs=crs,
+        resolution=resolution,
+        ray_address=ray_address,
+        gpus=gpus,
+        deadline=deadline,
     )
     start_schedule(catalogue, out, settings, Timetable(cron, timezone), work_pool=work_pool, port=port)

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from flows.embedded_prefect import QUIET
+from flows.embedded_prefect import QUIET, check_server
 from flows.progress import say
-from flows.schedule.server import OwnServer, check_server, configured_server
+from flows.schedule.server import OwnServer, configured_server
 from flows.schedule.timetable import Timetable
 from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadSettings
@@ -20,7 +20,7 @@ def start_schedule(
 ) -> None:
     """Returns at once if a work pool takes the runs, and otherwise when it is told to stop."""
     parameters = flow_parameters(catalogue, out, settings)
-    check_job(Path(catalogue), Path(out), settings)
+    check_job(catalogue, out, settings)
     os.environ.update(QUIET)
     url = configured_server()
     if work_pool and not url:

@@ -2,7 +2,6 @@
 
 import traceback
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from prefect import Flow, flow, runtime
@@ -11,26 +10,12 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, Completed, Failed
 
-from flows.errors import WorkFailed
+from flows.archive_run import run_archive
 from flows.progress import say, show_log
 from model_core.errors import BadInput
-from pipeline.catalogue.secrets import without_secrets
-from pipeline.errors import BadRunFolder
-from pipeline.run.settings import Settings, read_settings
-
-
-class RunAtWork(BadRunFolder):
-    pass
-
-
-def run_archive(catalogue: str, out: str, settings: Settings) -> None:
-    from flows.local_run import refuse_failed_scans, run_locally
-
-    try:
-        print(run_locally(Path(catalogue), Path(out), settings))
-    except BadRunFolder as error:
-        raise RunAtWork(str(error)) if "another run is at work" in str(error) else error from None
-    refuse_failed_scans(Path(out))
+from pipeline.catalogue.secrets import redacted
+from pipeline.errors import RunAtWork, WorkFailed
+from pipeline.run.settings import read_settings
 
 
 def _tell(_: Flow, run: FlowRun, state: State) -> None:
@@ -56,13 +41,13 @@ def scheduled_run(catalogue: str, out: str, settings: dict[str, Any] | None = No
         say("Skipped: another run is at work.")
         return Cancelled(name="Skipped", message="Another run is at work.")
     except (BadInput, WorkFailed) as error:
-        return Failed(message=without_secrets(str(error)))
+        return Failed(message=redacted(str(error)))
     except Exception as error:
         if isinstance(error.__cause__, TerminationSignal):
             raise error.__cause__ from None  # Ray makes a SystemError of a cancellation that arrives in its wait.
         # Left to Prefect, it would be stored with any signed URL that it quotes.
-        say(without_secrets(traceback.format_exc()))
-        return Failed(message=without_secrets(f"{type(error).__name__}: {error}"))
+        say(redacted(traceback.format_exc()))
+        return Failed(message=redacted(f"{type(error).__name__}: {error}"))
     return Completed()
 
 

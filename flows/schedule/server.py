@@ -7,11 +7,9 @@ import sys
 from contextlib import ExitStack
 
 from flows.embedded_prefect import private_settings, serving
-from pipeline.catalogue.secrets import public
 from pipeline.errors import BadSettings
 
 _PRINT_URL = "from prefect.settings import get_current_settings as settings; print(settings().api.url or '')"
-_ANSWER_S = 15
 
 
 def configured_server() -> str:
@@ -22,35 +20,6 @@ def configured_server() -> str:
     if asked.returncode:
         raise BadSettings("Prefect cannot read its settings. `prefect config view` says why.")
     return asked.stdout.strip()
-
-
-def check_server() -> None:
-    import httpx
-    from prefect.client.orchestration import get_client
-    from prefect.settings import get_current_settings, temporary_settings
-
-    where = f"the Prefect server at {public(str(get_current_settings().api.url))}"
-    try:
-        with (
-            temporary_settings({"client.max_retries": 0, "api.request_timeout": _ANSWER_S}),
-            get_client(sync_client=True) as client,
-        ):
-            client.read_deployments(limit=1)
-    except (httpx.HTTPError, httpx.InvalidURL, RuntimeError, ValueError) as error:
-        cause = error if isinstance(error, httpx.HTTPError) else error.__cause__ or error
-        if isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (401, 403):
-            raise BadSettings(
-                f"{where} refused the login. Set PREFECT_API_AUTH_STRING to its USER:PASSWORD, or PREFECT_API_KEY "
-                "for Prefect Cloud."
-            ) from error
-        if isinstance(cause, httpx.TransportError):
-            raise BadSettings(
-                f"{where} cannot be reached ({type(cause).__name__}). Start it, or unset PREFECT_API_URL to have "
-                "this command serve the schedule."
-            ) from error
-        raise BadSettings(
-            f"{where} does not answer as Prefect 3 does. Check PREFECT_API_URL, which usually ends in /api."
-        ) from error
 
 
 class OwnServer:

@@ -61,7 +61,9 @@ class MapView:
     def crop(self, year: int, around: BaseGeometry, outline: BaseGeometry | None, context_px: int) -> dict[str, Any]:
         box = self.grid.region_of(around)
         region = self.grid.region_of(around.envelope.centroid).padded(max(box.shape) // 2 + context_px)
-        pixels = cv2.resize(_readable(self.cube, year, region).pixels, (_STRIP_PX, _STRIP_PX), interpolation=cv2.INTER_CUBIC)
+        pixels = cv2.resize(
+            _readable(self.cube, year, region).pixels, (_STRIP_PX, _STRIP_PX), interpolation=cv2.INTER_CUBIC
+        )
         path = svg_path([outline or around], self.grid, region)
         return {"image": _data_url(pixels), "path": path, "size": region.shape[1]}
 

@@ -40,6 +40,15 @@ def on_gpu():
         return os.environ["NODE"] + os.environ["CUDA_VISIBLE_DEVICES"], started
 
 
+def gpus_demanded():
+    """What an autoscaler would see."""
+    import ray
+    from ray.autoscaler.v2.sdk import get_cluster_resource_state
+
+    requests = get_cluster_resource_state(ray._private.worker.global_worker.gcs_client).pending_resource_requests
+    return sum(own.count * own.request.resources_bundle.get("GPU", 0) for own in requests)
+
+
 def ended(future):
     return str(future.exception() or future.result())
 
@@ -54,6 +63,8 @@ def main(folder):
             with pool.Pool(Settings(ray_address="auto", gpus=3), lambda: True, None, (None, None)).working() as own:
                 found = {}
                 calls = [own.start(on_gpu, needs_model=True) for _ in range(90)]  # No node is there yet.
+                time.sleep(4)
+                found["demand"] = gpus_demanded()
                 first = cluster.add(cpus=2, gpus=2, NODE="a")
                 calls[0].result()
                 cluster.add(gpus=1, NODE="b")

@@ -32,6 +32,10 @@ def test_each_gpu_of_each_node_that_joins_gets_an_actor_that_does_not_wait_for_r
     assert np.median(np.diff(sorted(started for gpu, started in trials["gpus"] if gpu == "a0"))) < 0.15
 
 
+def test_an_autoscaler_sees_demand_for_the_gpus_that_were_asked_for(trials):
+    assert trials["demand"] == 3
+
+
 def test_a_call_gets_three_tries_after_errors_deaths_and_hangs(trials):
     assert {name: count for name, (_, count) in trials["tries"].items()} == {
         name: len(name) for name in trials["tries"]

@@ -12,13 +12,14 @@ import pytest
 import requests
 
 from benchmarks.command import MAPSTRATA
-from flows.errors import WorkFailed
 from flows.schedule.command import flow_parameters
 from model_core.synthetic.series import make_series
+from pipeline.errors import WorkFailed
+from pipeline.run.folder import STAGES
 from pipeline.run.settings import Settings, read_settings
 from pipeline.synthetic_archive import YEARS, SyntheticArchive
 from tests.conftest import legible
-from tests.flows.test_end_to_end import Command
+from tests.flows.watched import Command
 
 DAILY = "--cron", "0 3 * * *"
 YEARLY = "--cron", "0 3 1 1 *"
@@ -132,6 +133,14 @@ def test_a_schedule_fires_and_picks_up_a_newly_added_sheet(editions, tmp_path):
         states = [run["state"] for run in post(f"{page}/api/flow_runs/filter", login, sort="EXPECTED_START_TIME_ASC")]
         assert sum(state["type"] in ("PENDING", "RUNNING") for state in states) <= 1
         assert any("concurrency limit" in (state["message"] or "") for state in states)
+
+        done = next(run for run in post(f"{page}/api/flow_runs/filter", login) if run["state_type"] == "COMPLETED")
+        of_run = {"flow_runs": {"id": {"any_": [done["id"]]}}}
+        assert {task["name"].split("-")[0] for task in post(f"{page}/api/task_runs/filter", login, **of_run)} == set(
+            STAGES
+        )
+        shown = {own["type"]: own["data"] for own in post(f"{page}/api/artifacts/filter", login, **of_run)}
+        assert shown["progress"] == 100 and "| segment | 1 | 0 | 0 |" in shown["markdown"]
 
         editions(3)
         seen = len((tmp_path / "stderr").read_text())
