@@ -51,8 +51,11 @@ def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
 def started_pool(job: Job, is_safe: Callable[[], bool]) -> Iterator["Pool"]:
     address = job.settings.ray_address
     with joined_cluster(address) if address else embedded_ray():
+        import ray
+
         from flows.pool import Pool
 
+        ray._private.worker._worker_logs_enabled = False  # No setting keeps news of a dead worker off stdout.
         fitness, surroundings = (
             (checked_nodes(job), (None, None)) if address else (None, (str(Path.home()), os.getcwd()))
         )

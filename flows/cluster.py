@@ -57,10 +57,13 @@ def checked_nodes(job: Job) -> Fitness:
 
     from flows.crew import lack_of
 
+    for name in (state := job.folder.state).names():
+        if name.startswith(BEACON):
+            (state / name).remove()
     on_disk = {os.path.dirname(sheet.row.location): sheet.row.location for sheet in job.sheets if sheet.stamp}
     scans = list(on_disk.values())[:: len(on_disk) // _SCANS_CHECKED + 1]
-    fitness = Fitness(version("mapstrata"), job.folder.state / BEACON, uuid4().hex.encode(), scans)
-    fitness.beacon.write(fitness.word)
+    fitness = Fitness(version("mapstrata"), state / (BEACON + uuid4().hex), scans)
+    fitness.beacon.write(b"")
     examine: Any = ray.remote(num_cpus=0)(lambda own: own.lack())
     nodes = [node for node in ray.nodes() if node["Alive"] and {"CPU", "GPU"} & set(node["Resources"])]
     results = [

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from ray.exceptions import ActorUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from flows.seats import Seat, cpu_seats, gpu_seats
@@ -113,6 +114,8 @@ class Crew:
                 actor.is_ready, actor.since, self._bad_starts[node] = True, time.monotonic(), 0
                 return
             self.end(actor)
+            if isinstance(answer.exception(), ActorUnschedulableError):  # Its node has gone.
+                return
             if not any(other.seat.node == node for other in self.actors.values()):
                 self._bad_starts[node] = self._bad_starts.get(node, 0) + 1
             if self._bad_starts.get(node, 0) >= _BAD_STARTS and node in self._names and node not in self.unfit:

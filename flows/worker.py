@@ -19,7 +19,6 @@ class Fitness:
 
     release: str
     beacon: Location
-    word: bytes
     scans: list[str]  # A sample of those that are on a disk.
 
     def lack(self) -> str | None:
@@ -27,9 +26,9 @@ class Fitness:
             return f"has Mapstrata {own}, and this is {self.release}. Install the same on every node."
         out = self.beacon.parent.parent
         try:
-            if not self.beacon.exists() or self.beacon.read() != self.word:
+            if not self.beacon.exists():
                 return f"cannot see {out}. Put OUT on S3, or on a disk that every node has under the same path."
-            self.beacon.write(self.word)
+            self.beacon.write(b"seen")
         except (OSError, WorkFailed) as error:
             return f"cannot use {out}: {explained(error)} Each node needs access of its own."
         if unseen := next((scan for scan in self.scans if not os.path.isfile(scan)), None):

@@ -93,7 +93,7 @@ class Grid:
         return Affine.scale(self.resolution_m, -self.resolution_m) @ Affine.translation(region.left, region.top)
 
     def outline_of(self, region: Region) -> shapely.Polygon:
-        return shapely.box(*(np.array([region.left, -region.bottom, region.right, -region.top]) * self.resolution_m))
+        return shapely.box(*(px * self.resolution_m for px in (region.left, -region.bottom, region.right, -region.top)))
 
 
 @cache

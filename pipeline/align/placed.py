@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
@@ -35,7 +36,7 @@ class PlacedSheet:
     @cached_property
     def ground(self) -> BaseGeometry:
         ground = self.drawn
-        if self.shift.metres:
+        if self.shift.metres is not None:
             ground = shapely.transform(shapely.segmentize(ground, ground.length / 160), self.shift.undone).buffer(0)
         shapely.prepare(ground)
         return ground
@@ -44,8 +45,10 @@ class PlacedSheet:
     def read(cls, record: Location, sheet: Sheet, crs: str) -> "PlacedSheet":
         stored = record.read_json()
         survey = stored.pop("survey", {})
+        metres = np.array(stored["metres"], float) if stored.get("metres") else None
         paper = survey.get("paper") and tuple(survey["paper"])
-        return cls(sheet, crs, Survey(**survey | {"paper": paper}), Shift(**stored))
+        return cls(sheet, crs, Survey(**survey | {"paper": paper}), Shift(**stored | {"metres": metres}))
 
     def write(self, record: Location) -> None:
-        record.write_json(asdict(self.shift) | {"survey": asdict(self.survey)})
+        metres = None if self.shift.metres is None else self.shift.metres.tolist()
+        record.write_json(asdict(self.shift) | {"metres": metres, "survey": asdict(self.survey)})

@@ -24,7 +24,7 @@ class Shift:
     outcome: Literal["anchor", "aligned", "unmatched", "adrift"]
     eastings: list[float] | None = None
     northings: list[float] | None = None
-    metres: list[list[list[float]]] | None = None
+    metres: NDArray[np.float64] | None = None
     matches: int = 0
     residual_m: float | None = None
     against: str = ""  # Names the set of sheets that overlapped it when it was measured.
@@ -46,7 +46,7 @@ class Shift:
 
     @cached_property
     def _field(self) -> RegularGridInterpolator:
-        return RegularGridInterpolator((self.eastings, self.northings), np.array(self.metres))
+        return RegularGridInterpolator((self.eastings, self.northings), self.metres)
 
     @property
     def in_frame(self) -> bool:
@@ -54,11 +54,11 @@ class Shift:
 
     @property
     def typical_m(self) -> float:
-        return float(np.median(np.linalg.norm(self.metres, axis=-1))) if self.metres else 0.0
+        return float(np.median(np.linalg.norm(self.metres, axis=-1))) if self.metres is not None else 0.0
 
     @property
     def distortion_m(self) -> float:
         """The most that any part moves beyond the sheet as a whole."""
-        if not self.metres:
+        if self.metres is None:
             return 0.0
         return float(np.linalg.norm(self.metres - np.median(self.metres, axis=(0, 1)), axis=-1).max())

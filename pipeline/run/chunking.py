@@ -33,7 +33,7 @@ class Coverage:
         return ground.buffer(px * self._grid.resolution_m, join_style="mitre")
 
     def sheets_on(self, ground: BaseGeometry) -> list[Sheet]:
-        return [self._sheets[index] for index in sorted(self._index.query(ground, "intersects"))]
+        return [self._sheets[index] for index in sorted(self._index.query(ground, "intersects").tolist())]
 
     def cells_on(self, ground: BaseGeometry, size: int) -> Iterator[Region]:
         grid = self._grid
@@ -67,8 +67,12 @@ class Coverage:
 
     def _cores(self, cell: Region, card: ModelCard, sides_px: tuple[int, int], year: int | None) -> Iterator[Region]:
         """A cell cut down to its mapped ground. Unless the user has chosen, chunks are of like size once zoomed."""
-        sheets, outline = self._sheets_in(cell, year), self._grid.outline_of(cell)
-        ground = self._asked(shapely.union_all([self.reach[sheet] for sheet in sheets])) & outline
+        sheets, bounds = self._sheets_in(cell, year), self._grid.outline_of(cell).bounds
+        parts = shapely.clip_by_rect([self.reach[sheet] for sheet in sheets], *bounds)
+        if self._job.area is not None:
+            parts = shapely.intersection(shapely.make_valid(parts), self._job.area)
+        if (ground := shapely.geometrycollections(parts[~shapely.is_empty(parts)])).is_empty:
+            return iter(())
         core, zoom = cell & self._grid.region_of(ground), max(self.zoom(sheet, card) for sheet in sheets)
         crowding = len({sheet.year for sheet in sheets}) / _MANY_EDITIONS
         halvings = max(round(log2(zoom * sides_px[1] / sides_px[0])), min(ceil(log2(crowding)), 2))

@@ -12,7 +12,7 @@ FORMAT = 2
 STAGES = ("align", "ingest", "segment", "stitch", "overviews", "report")
 PUBLIC_TABLES = ("buildings", "observations", "missing")
 CUBE_JOURNAL = ".layout.json"
-BEACON = "beacon"  # In `state/`: a word by which a node proves that it sees this very folder.
+BEACON = "beacon-"  # In `state/`: a file by which a node proves that it sees this very folder.
 PART = re.compile(r"part-[\w-]+\.parquet")
 _FAILED = ".failed"
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[0-9a-f]{32}\.json")  # The last: a draft of run.json.
@@ -52,7 +52,8 @@ class RunFolder:
         """What `run.json` says, or None if the folder is still to be made. Anything else is refused."""
         try:
             names = {name for name in self.path.names() if not _LITTER.fullmatch(name)}
-            only_locked = names == {"state"} and self.state.names() <= {"lock", BEACON} and not self.state.exists()
+            is_early = names == {"state"} and not self.state.exists()
+            only_locked = is_early and all(own == "lock" or own.startswith(BEACON) for own in self.state.names())
             if (only_locked or not names) and not self.path.exists():
                 return None
         except OSError as error:

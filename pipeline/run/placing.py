@@ -1,7 +1,7 @@
 """The align stage's units, and the order in which sheets are placed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count, takewhile
@@ -15,7 +15,7 @@ from pipeline.align.stage import align_sheet, is_same_place
 from pipeline.catalogue.sheet import Sheet
 from pipeline.files import fingerprint
 from pipeline.run.chunking import MAX_HALO_PX
-from pipeline.run.folder import failed_among
+from pipeline.run.folder import failed_among, failure_of
 from pipeline.run.job import Job
 from pipeline.run.units import VERSIONS, Unit, record_of
 from pipeline.storage.location import Location
@@ -42,7 +42,6 @@ class Placing:
 
     def placed(self) -> dict[Sheet, PlacedSheet]:
         """A sheet that is still to be placed is where its header says. One that has failed is left out."""
-        self._held = self.job.folder.records("align")
         needed, failed = set(self.sheets), failed_among(self._held)
 
         def place(sheet: Sheet) -> PlacedSheet | None:
@@ -51,6 +50,10 @@ class Placing:
             return PlacedSheet(sheet, self.job.grid.crs) if sheet in needed and record.name not in failed else None
 
         return {own.sheet: own for own in self.job.folder.state.each(place, self.records) if own}
+
+    def note(self, units: Iterable[Unit], failed: Container[str]) -> None:
+        """How these ended. A listing of a shared disk may lag behind the workers."""
+        self._held |= {(failure_of(u.record) if u.record.name in failed else u.record).name for u in units}
 
     def _is_held(self, record: Location) -> bool:
         return record.name in self._held

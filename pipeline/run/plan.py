@@ -39,6 +39,7 @@ class Plan:
         self._coverage, self._cube = Coverage(self.job, self.placed), SharedCube(self.job.folder.cube)
         self.record = partial(record_of, self.job.folder)
         self.failed: dict[str, str] = {}  # The blocks and chunks that this run has set aside: errors by record name.
+        self._overviews: dict[frozenset[str], list[list[Unit]]] = {}  # By the blocks that failed.
 
     @cached_property
     def _names(self) -> dict[str, str]:
@@ -111,6 +112,15 @@ class Plan:
 
     def overview_units(self) -> list[list[Unit]]:
         """Level by level. They show every block that the cube holds, also from a run with another `--bbox`."""
+        if (lost := frozenset(self.failed.keys() & self._block_names)) not in self._overviews:
+            self._overviews = {lost: self._plan_overviews()}
+        return self._overviews[lost]
+
+    @cached_property
+    def _block_names(self) -> set[str]:
+        return {record.name for record in self._block_records.values()}
+
+    def _plan_overviews(self) -> list[list[Unit]]:
         finer = {
             block: record.name
             for block, record in self._block_records.items()

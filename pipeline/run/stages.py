@@ -36,6 +36,8 @@ class Stages:
         placing = self.plan.placing
         if waves := placing.waves():
             errors = self._run("align", waves, len(placing.sheets))
+            placing.note(chain(*waves), errors)
+            del self.plan  # Two national plans would double the driver's memory.
             self.plan = Plan(placing)
             if not self.plan.used_sheets:
                 self.plan.announce()

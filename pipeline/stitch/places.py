@@ -14,7 +14,7 @@ from pipeline.grid import Region
 from pipeline.segment.frames import Chunk
 
 _WIDEST_PX = 2**15
-MOST_LOAD = 256  # In editions of a chunk, or in megapixels if that is more.
+MOST_LOAD = 700  # Megapixels, over all editions. In the densest town that is about as many thousand rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,6 @@ def _groups(chunks: dict[str, Chunk], names: Sequence[str], size: int) -> Iterat
             yield from _groups(chunks, own, size // 2)
 
 
-def _load(chunk: Chunk) -> int:
+def _load(chunk: Chunk) -> float:
     height, width = chunk.core.shape
-    return len(chunk.years) * max(round(height * width / 2**20), 1)
+    return len(chunk.years) * max(height * width / 2**20, 0.25)  # A small chunk is still a file to read.

@@ -3,10 +3,12 @@
 Every write is conditional, and no two machines' clocks are ever compared.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count, takewhile
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -16,6 +18,7 @@ from pipeline.storage.location import LockHeld
 if TYPE_CHECKING:
     from pipeline.storage.bucket import InBucket
 
+log = logging.getLogger(__name__)
 BEAT_S, DEAD_S = 2.0, 20.0
 PATIENCE_S = 120.0  # How long a run waits for a store that has stopped answering.
 
@@ -44,7 +47,9 @@ class _Lease:
 
     def take(self) -> None:
         seen, until = self._read()[1], time.monotonic() + DEAD_S
-        while seen and time.monotonic() < until:
+        for looks in takewhile(lambda _: seen and time.monotonic() < until, count()):
+            if looks == 8:
+                log.info("An earlier run left its lock. Taking it over, if it stays unchanged for %.0f s", DEAD_S)
             time.sleep(BEAT_S / 4)
             if (now := self._read()[1]) not in (seen, None):
                 raise LockHeld

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from benchmarks.rig.cluster import running_cluster
 from flows.cluster import joined_cluster
 from model_core.batches import batch_size
 from pipeline.run.settings import Settings
-from pipeline.segment.models import _TURN
+from pipeline.segment import models
 
 
 def tried(log, outcomes):
@@ -34,7 +33,7 @@ def tried(log, outcomes):
 def on_gpu():
     """Reads for as long as it computes."""
     time.sleep(0.1)
-    with _TURN:
+    with models._TURN:
         started = time.time()
         time.sleep(0.1)
         return os.environ["NODE"] + os.environ["CUDA_VISIBLE_DEVICES"], started
@@ -81,9 +80,8 @@ def main(folder):
                 poison = own.start(partial(tried, folder / "poison", "kkkk"), needs_model=True)
                 found["survivors"], found["poison"] = [call.result()[0] for call in calls], ended(poison)
         time.sleep(2)
-        print(json.dumps(found | {"left": len(cluster.actors())}), file=sys.stdout)
+        (folder / "found.json").write_text(json.dumps(found | {"left": len(cluster.actors())}))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    main(Path(sys.argv[1]))

@@ -19,12 +19,10 @@ from tests.flows.watched import Command
 
 
 @pytest.fixture(scope="module")
-def trials():
-    program = [sys.executable, Path(__file__).with_name("pool_trials.py")]
-    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    return json.loads(
-        subprocess.run(program, env=os.environ | root, check=True, stdout=subprocess.PIPE, timeout=300).stdout
-    )
+def trials(tmp_path_factory):
+    program = [sys.executable, Path(__file__).with_name("pool_trials.py"), folder := tmp_path_factory.mktemp("pool")]
+    subprocess.run(program, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}, check=True, timeout=300)
+    return json.loads((folder / "found.json").read_text())
 
 
 def test_each_gpu_of_each_node_that_joins_gets_an_actor_that_does_not_wait_for_reading(trials):
@@ -76,7 +74,9 @@ def test_a_run_on_a_cluster_and_s3_outlasts_a_node_and_errors(catalogue, finishe
         store.fail(0.02)
         code, out, error = command.finish()
         store.fail(0)
-        assert code == 0 and f"Tables: {bucket}/buildings" in out and not cluster.actors(), error
+        assert code == 0 and out.splitlines()[1].startswith(f"Tables: {bucket}/buildings") and not cluster.actors(), (
+            error
+        )
 
     manifest = RunFolder(bucket).manifest.read_json()
     for table in ("buildings", "observations"):

@@ -114,7 +114,7 @@ def test_a_layer_in_many_places_is_the_layer_of_one(anywhere, monkeypatch, part_
         write_rows(folder.state / f"{number}.parquet", found)
     monkeypatch.setattr(layers, "PART_PX", part_px)
     wholes = []
-    for load in (256, 1):
+    for load in (700, 0.25):
         monkeypatch.setattr(places, "MOST_LOAD", load)
         drafts = layers.layer_drafts(folder.state, chunks, grid, None, Drafts(folder), InProcess().compute)
         table = as_frame(joined([draft.finish(read_rows(draft.file)) for draft in drafts]))
