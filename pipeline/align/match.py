@@ -188,5 +188,5 @@ def _nodes(bounds: Sequence[float], count: int) -> NDArray[np.float64]:
 def _shift(bounds: Sequence[float], metres: NDArray[np.float64]) -> Shift:
     count = round(sqrt(len(metres)))
     eastings, northings = (np.linspace(bounds[axis], bounds[axis + 2], count).tolist() for axis in (0, 1))
-    field = metres.clip(-REACH_M, REACH_M).reshape(count, count, 2).round(2).tolist()
-    return Shift(outcome="aligned", eastings=eastings, northings=northings, metres=np.array(field))
+    field = metres.clip(-REACH_M, REACH_M).reshape(count, count, 2).round(2)
+    return Shift(outcome="aligned", eastings=eastings, northings=northings, metres=field)

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count, takewhile
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -46,10 +45,11 @@ class _Lease:
         return b"", None
 
     def take(self) -> None:
-        seen, until = self._read()[1], time.monotonic() + DEAD_S
-        for looks in takewhile(lambda _: seen and time.monotonic() < until, count()):
-            if looks == 8:
+        seen, started, has_said = self._read()[1], time.monotonic(), False
+        while seen and (waited := time.monotonic() - started) < DEAD_S:
+            if waited > 2 * BEAT_S and not has_said:
                 log.info("An earlier run left its lock. Taking it over, if it stays unchanged for %.0f s", DEAD_S)
+                has_said = True
             time.sleep(BEAT_S / 4)
             if (now := self._read()[1]) not in (seen, None):
                 raise LockHeld
