@@ -20,6 +20,10 @@ def summary(job: Job, out: str) -> str:
         lines.append(f"Could not be aligned: {names}. Where they overlap others, buildings are flagged `unaligned`.")
     if count := found["missing_chunks"]:
         lines.append(f"The tables lack the ground of {count:,} failed chunk{'s' * (count > 1)}: {shown / 'missing'}")
+    if (corrections := folder.applied_corrections()).get("digest"):
+        lines.append(f"Corrections applied: {len(corrections['matched']):,}")
+    if names := some(corrections.get("unmatched", [])):
+        lines.append(f"Kept in {shown / 'corrections'}, but their building or edition is no longer there: {names}")
     for name in folder.published_layers():
         earlier = "" if name in job.layers else " (from an earlier run; give its --model to bring it up to date)"
         lines.append(f"Layer: {shown / 'layers' / name}{earlier}")

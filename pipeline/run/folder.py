@@ -1,12 +1,14 @@
 """The folder of a run: where things are in it, and what is finished. Quick to import, for `status`."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import BadRunFolder, StoreFailed
+from pipeline.errors import BadRunFolder, RunAtWork, StoreFailed
 from pipeline.storage.disk import OnDisk
-from pipeline.storage.location import Address, Location, locate
+from pipeline.storage.location import Address, Location, LockHeld, locate
 
 FORMAT = 2
 STAGES = ("align", "ingest", "segment", "stitch", "overviews", "report")
@@ -25,6 +27,7 @@ class RunFolder:
         self.path = path = locate(address)
         self.cube, self.report, self.state = path / "cube.zarr", path / "report.html", path / "state"
         self.tables, self.layers = path / "tables", path / "layers"
+        self.corrections = path / "corrections"
         self.manifest = self.tables / "current" / "manifest.json"
 
     def has_table(self, name: str) -> bool:
@@ -82,8 +85,28 @@ class RunFolder:
         except OSError as error:
             raise BadRunFolder(f"{self.path}: cannot be written ({error.strerror}). Give another folder.") from error
 
+    @contextmanager
+    def locked(self) -> Iterator[Callable[[], bool]]:
+        """Hold the folder for this process. Yields the lock's answer to whether it is safe to write."""
+        with ExitStack() as held:
+            try:
+                is_safe = held.enter_context((self.state / "lock").locked())
+            except LockHeld as error:
+                raise RunAtWork(
+                    f"{self.path}: another run is at work there. Wait for it, or choose another --out."
+                ) from error
+            except OSError as error:
+                raise BadRunFolder(
+                    f"{self.path}: cannot be written ({error.strerror}). Choose another --out."
+                ) from error
+            except StoreFailed as error:
+                if self.description():
+                    raise
+                raise BadRunFolder(str(error)) from None
+            yield is_safe
+
     def owns(self, path: Path) -> bool:
-        own = (self.path / "run.json", self.cube, self.tables, self.state)
+        own = (self.path / "run.json", self.cube, self.tables, self.state, self.corrections)
         return any(isinstance(part, OnDisk) and path.resolve().is_relative_to(part.path.resolve()) for part in own)
 
     def has_lost_product(self, stage: str) -> bool:
@@ -101,6 +124,9 @@ class RunFolder:
 
     def records(self, stage: str) -> set[str]:
         return {name for name in (self.state / stage).names() if not name.startswith(".")}
+
+    def applied_corrections(self) -> dict[str, Any]:
+        return dict(self.manifest.read_json({}).get("corrections", {}))
 
     def is_finished(self, stage: str) -> bool:
         return not self.has_lost_product(stage) and set(self.expected().get(stage, [None])) <= self.records(stage)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,8 @@ from pipeline.catalogue.default_grid import default_grid
 from pipeline.catalogue.headers import Headers
 from pipeline.catalogue.rows import Row
 from pipeline.catalogue.sheet import Sheet
-from pipeline.errors import BadRunFolder, BadSettings, Problems, RunAtWork, StoreFailed, UnreadableScan
+from pipeline.corrections.stored import Correction, digest_of, read_corrections
+from pipeline.errors import BadRunFolder, BadSettings, Problems, RunAtWork, UnreadableScan
 from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, box_on_ground
 from pipeline.run.folder import PUBLIC_TABLES, STAGES, RunFolder, record_failure
@@ -30,7 +31,7 @@ from pipeline.run.settings import Settings
 from pipeline.run.units import VERSIONS, record_of
 from pipeline.segment.models import ModelFiles
 from pipeline.storage.disk import OnDisk
-from pipeline.storage.location import Address, Location, LockHeld, locate
+from pipeline.storage.location import Address, Location, locate
 
 log = logging.getLogger(__name__)
 MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
@@ -90,16 +91,27 @@ class Job:
             record_failure(self.folder.state / "align" / name, Path(row.source).name, str(self.unreadable[row]))
 
     @cached_property
+    def corrections(self) -> list[Correction]:
+        """As they are when first asked for. Later ones are for the next run."""
+        return read_corrections(self.folder)
+
+    def lacks_tables(self) -> bool:
+        """Whether the current ones are without something that this job would give them."""
+        has_others = self.folder.applied_corrections().get("digest") != digest_of(self.corrections)
+        return has_others or not set(self.layers) <= set(self.folder.published_layers())
+
+    @cached_property
     def inputs(self) -> str:
         """Names everything that the results depend on."""
         unreadable = sorted(self.unreadable_records)
         sheets, digests = [sheet.id for sheet in self.sheets], [model.digest for model in self.models]
+        digests += filter(None, [digest_of(self.corrections)])
         return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, self.settings.bbox)
 
     def is_up_to_date(self) -> bool:
         """Whether a run of the same inputs has done all that can be done. This spares planning it again."""
         folder = self.folder
-        if folder.expected().get("inputs") != self.inputs or set(self.layers) - set(folder.published_layers()):
+        if folder.expected().get("inputs") != self.inputs or self.lacks_tables():
             return False
         stages = folder.status()["stages"]
         return bool(
@@ -203,6 +215,7 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
             "file": sheet.file_name,
             "sheet": sheet.row.name,
             "year": sheet.year,
+            "year_from": sheet.row.year_from,
             "bounds": grounds.get(sheet, footprint).bounds,
             "scale": sheet.row.scale,
             "pixel_m": sheet.pixel_m(job.grid.crs),
@@ -219,22 +232,10 @@ def describe(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> None:
 
 @contextmanager
 def claimed(job: Job) -> Iterator[Callable[[], bool]]:
-    """Hold the folder for this process. Yields the lock's answer to whether it is safe to write."""
+    """Lock the folder, as `RunFolder.locked` does, for this job."""
     folder = job.folder
     had_folder = isinstance(folder.path, OnDisk) and folder.path.path.exists()
-    with ExitStack() as held:
-        try:
-            is_safe = held.enter_context((folder.state / "lock").locked())
-        except LockHeld as error:
-            raise RunAtWork(
-                f"{folder.path}: another run is at work there. Wait for it, or choose another --out."
-            ) from error
-        except OSError as error:
-            raise BadRunFolder(f"{folder.path}: cannot be written ({error.strerror}). Choose another --out.") from error
-        except StoreFailed as error:
-            if folder.description():
-                raise
-            raise BadRunFolder(str(error)) from None
+    with folder.locked() as is_safe:
         stored = folder.description()
         if stored and Grid(stored["crs"], stored["resolution_m"]) != job.grid:
             raise RunAtWork(f"{folder.path}: another run has just made it. Repeat the command.")

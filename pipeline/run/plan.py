@@ -11,6 +11,7 @@ from math import prod
 from operator import or_
 
 from pipeline.catalogue.sheet import Sheet
+from pipeline.corrections.stored import digest_of
 from pipeline.cube.blocks import erase_stale
 from pipeline.cube.ingest import BLOCK_PX, ingest_block
 from pipeline.cube.layout import lay_out, levels_for
@@ -153,7 +154,15 @@ class Plan:
     @property
     def tables_record(self) -> Location:
         chunks, names = [list(own) for own in self.chunks.values()], list(self._names.values())
-        return self.record("stitch", chunks, sorted(self.failed), names, self.placing.names, self.job.settings.bbox)
+        return self.record(
+            "stitch",
+            chunks,
+            sorted(self.failed),
+            names,
+            self.placing.names,
+            self.job.settings.bbox,
+            digest_of(self.job.corrections),
+        )
 
     @property
     def report_record(self) -> Location:
@@ -177,8 +186,7 @@ class Plan:
         """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
         folder = self.job.folder
         for stage in ("ingest", "overviews", "stitch", "report"):
-            lacks_layer = stage == "stitch" and not set(self.job.layers) <= set(folder.published_layers())
-            if lacks_layer or folder.has_lost_product(stage):
+            if (stage == "stitch" and self.job.lacks_tables()) or folder.has_lost_product(stage):
                 (folder.state / stage).remove_tree()
         if folder.has_lost_product("ingest"):
             folder.cube.remove_tree()

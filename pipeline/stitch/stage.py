@@ -8,6 +8,7 @@ from typing import Any
 import geopandas as gpd
 import pandas as pd
 
+from pipeline.corrections.apply import apply_corrections
 from pipeline.run.job import ModelFolder, listed_sheets
 from pipeline.run.plan import Plan
 from pipeline.run.workers import Workers
@@ -31,16 +32,19 @@ def stitch(plan: Plan, workers: Workers, on_task: Callable[[], object] = lambda:
         writers += part_writers(new, f"layers/{name}", list(own))
     compute([task(writer) for writer in writers])
     write_rows(new.new_parts("missing", 1)[0], as_rows(missing := _missing_ground(plan)))
+    provenance = _provenance(plan) | {"missing_chunks": len(missing)}
+    correct = partial(apply_corrections, new, job.corrections, provenance["catalogue"]["sheets"])
+    provenance["corrections"] = corrected = compute([task(correct)])[0] if job.corrections else correct()
     workers.check()
     # There is one set of tables and one report, so only the latest record of each holds.
     for stage in ("report", "stitch"):
         (folder.state / stage).remove_tree()
-    publish(folder, new, previous, _provenance(plan) | {"missing_chunks": len(missing)})
+    publish(folder, new, previous, provenance)
     drafts.clear_stale()
     record.write_json(
         {
-            "buildings": sum(place.buildings for place in places),
-            "demolished": sum(place.demolished for place in places),
+            "buildings": sum(place.buildings for place in places) + corrected["buildings"],
+            "demolished": sum(place.demolished for place in places) + corrected["demolished"],
             "missing_chunks": len(missing),
             "years": sorted({sheet.year for sheet in plan.used_sheets}),
             "unaligned": [sheet.file_name for sheet in plan.used_sheets if not plan.placed[sheet].shift.in_frame],

@@ -53,7 +53,10 @@ class OnDisk(Location):
 
     def copy(self, to: "OnDisk") -> None:
         with to.explained(), replacing(to.path) as draft:
-            shutil.copyfile(self.path, draft)
+            try:
+                os.link(self.path, draft)  # No file is ever changed in place, so the two may share their bytes.
+            except OSError:
+                shutil.copyfile(self.path, draft)
 
     def move(self, to: "OnDisk") -> None:
         with to.explained():

@@ -60,12 +60,6 @@ def as_frame(rows: pa.Table) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(frame.assign(geometry=shapes), crs=json.dumps(_geo(rows.schema)["crs"]))
 
 
-def touching(bounds: Bounds) -> pc.Expression:
-    west, south, east, north = bounds
-    across = (pc.field("bbox", "xmin") <= east) & (pc.field("bbox", "xmax") >= west)
-    return across & (pc.field("bbox", "ymin") <= north) & (pc.field("bbox", "ymax") >= south)
-
-
 def ranges(metadata: pq.FileMetaData, column: str) -> np.ndarray:
     """The least and the greatest value in each row group; NaN where it has none."""
     index = [metadata.schema.column(n).path for n in range(metadata.num_columns)].index(column)
@@ -94,8 +88,14 @@ def scan(
             if bounds is not None:
                 groups = groups[meets(group_bounds(stored.metadata), bounds)]
             for group in [[number] for number in groups.tolist()] or [[]]:
-                rows = stored.read_row_groups(group, columns, use_threads=False)
-                yield rows if bounds is None else rows.filter(touching(bounds))
+                if bounds is None:
+                    yield stored.read_row_groups(group, columns, use_threads=False)
+                    continue
+                # A group's box is loose, and its outlines take most of the time.
+                boxes = stored.read_row_groups(group, ["bbox"], use_threads=False).flatten()
+                is_near = meets(np.array([edge.to_numpy() for edge in boxes.columns]), bounds)
+                rows = stored.read_row_groups(group if is_near.any() else [], columns, use_threads=False)
+                yield rows.filter(is_near) if len(rows) else rows
 
 
 def rows_with(parts: Sequence[Location], column: str, values: np.ndarray) -> pa.Table:

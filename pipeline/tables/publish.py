@@ -40,6 +40,15 @@ class Publication:
     def parts(self, table: str) -> list[Location]:
         return [self.path / table / name for name in sorted((self.path / table).names()) if PART.fullmatch(name)]
 
+    def kept_aside(self, table: str) -> Location:
+        """The folder for those of its files that corrections have replaced."""
+        return self.path / "uncorrected" / table
+
+    def uncorrected(self, table: str) -> list[Location]:
+        """Its parts as the model made them."""
+        names = (aside := self.kept_aside(table)).names()
+        return [aside / part.name if part.name in names else part for part in self.parts(table)]
+
     def new_parts(self, table: str, count: int) -> list[Location]:
         """Several parts carry the publication's name. A reader who has listed them can then open no newer one."""
         names = [f"part-{n:05}-{self.path.name}" for n in range(count)] if count > 1 else ["part-0"]
@@ -56,7 +65,7 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
     parts = {table: new.parts(table) for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in sorted(layers)))}
     files = {table: [f"tables/{new.path.name}/{table}/{part.name}" for part in own] for table, own in parts.items()}
     head = {"mapstrata_format": FORMAT, "folder": new.path.name, "tables": files}
-    manifest = json.dumps(head | provenance | {"layers": layers}, indent=1).encode()
+    manifest = json.dumps(head | provenance | head | {"layers": layers}, indent=1).encode()
     (new.path / "manifest.json").write(manifest)
     if isinstance(folder.path, OnDisk):
         (folder.path / "tables/current").link(new.path.name)
