@@ -19,6 +19,14 @@ class BadSettings(BadInput):
     pass
 
 
+class BadRegister(BadInput):
+    pass
+
+
+class BadVectors(BadInput):
+    pass
+
+
 class BadRunFolder(BadInput):
     pass
 

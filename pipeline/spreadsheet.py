@@ -10,8 +10,9 @@ from typing import TextIO
 from pipeline.errors import BadCatalogue, StoreFailed
 from pipeline.storage.location import Address, locate
 
-_TITLE_LINES = 50
-_MAX_LINE = 2**20
+TITLE_LINES = 50
+MAX_LINE = 2**20
+SEPARATORS = ",;\t|"
 
 
 def read_table(
@@ -37,10 +38,10 @@ def read_table(
 
 
 def _records(text: TextIO, required: Sequence[set[str]], used: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    lines, blank = iter(lambda: text.readline(_MAX_LINE), ""), True
-    for start, line in enumerate(islice(lines, _TITLE_LINES), start=1):
+    lines, blank = iter(lambda: text.readline(MAX_LINE), ""), True
+    for start, line in enumerate(islice(lines, TITLE_LINES), start=1):
         blank &= not line.strip()
-        for separator in ",;\t|":
+        for separator in SEPARATORS:
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             header = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
             if not (found := next((own for own in required if own <= set(header)), None)):

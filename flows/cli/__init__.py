@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, schedule, status, train, train_starter
+from flows.cli import (
+    catalogue,
+    date,
+    demo,
+    editions,
+    evaluate,
+    plan,
+    query,
+    run,
+    schedule,
+    status,
+    train,
+    train_starter,
+)
 from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 
@@ -22,6 +35,7 @@ for command in (
     schedule.schedule,
     status.status,
     query.query,
+    date.date,
     editions.editions,
     train.train,
     evaluate.evaluate,

@@ -21,7 +21,7 @@ def demo(
     from pipeline.run.folder import RunFolder
     from pipeline.run.settings import Settings
     from pipeline.synthetic_archive import CRS, PIXEL_M, YEARS, SyntheticArchive
-    from pipeline.tables.export import as_text
+    from pipeline.tables.export import as_text, listed
     from pipeline.tables.query import query
 
     folder, scans = RunFolder(out), out / "scans"
@@ -37,6 +37,8 @@ def demo(
     def show(summary: str) -> None:
         found = query(out, built_between=(YEARS[1], YEARS[2]))
         print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")
-        print(f"{as_text(found.head(_SHOWN), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}")
+        print(
+            f"{as_text(listed(found.head(_SHOWN)), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}"
+        )
 
     run_archive(str(catalogue), str(out), Settings(chunk=512), show)

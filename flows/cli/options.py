@@ -32,9 +32,9 @@ BoxOption = Annotated[
     typer.Option(metavar="W S E N", help="Only what touches this box, in WGS 84 degrees."),
 ]
 DatasetArgument = Annotated[
-    Path,
+    str,
     typer.Argument(
-        metavar="DATASET", help="A folder with images/ and labels/, or in MapSAM's layout; or a run, with --labels."
+        metavar="DATASET", help="A folder of images/ and labels/, or MapSAM's; or a run, with corrections or --labels."
     ),
 ]
 ValueOption = Annotated[

@@ -1,10 +1,14 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from flows.cli.options import BoxOption, RunArgument
+from pipeline.errors import BadSettings
+from pipeline.run.folder import RunFolder
+
+Years = tuple[int, int] | None
 
 
 def query(
@@ -14,35 +18,71 @@ def query(
         typer.Option(metavar="LON LAT", help="Only buildings on this point, in WGS 84 degrees."),
     ] = None,
     bbox: BoxOption = None,
+    within: Annotated[Path | None, typer.Option(metavar="FILE", help="Only what touches this file's polygons.")] = None,
     built_between: Annotated[
-        tuple[int, int] | None, typer.Option(metavar="A B", help="Shown absent in A or later, and then seen by B.")
+        Years, typer.Option(metavar="A B", help="Shown absent in A or later, then seen by B.")
+    ] = None,
+    gone_between: Annotated[
+        Years, typer.Option(metavar="A B", help="Seen in A or later, then shown absent by B.")
     ] = None,
     standing_in: Annotated[
-        int | None, typer.Option(metavar="YEAR", help="Seen in this year, or both before and after it.")
+        int | None, typer.Option(metavar="YEAR", help="Seen in this year, or before and after; with its outline then.")
     ] = None,
+    possibly: Annotated[
+        bool,
+        typer.Option("--possibly", help="Also what the maps leave open about those years. Adds a column, certain."),
+    ] = False,
+    min_confidence: Annotated[float | None, typer.Option(metavar="P", help="From 0 to 1.")] = None,
+    count: Annotated[
+        Literal["all", "built", "gone"] | None, typer.Option(help="Count them: in all, or by interval.")
+    ] = None,
+    regions: Annotated[Path | None, typer.Option(metavar="FILE", help="Count them in each of its polygons.")] = None,
     form: Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the rows.")] = "table",
     to: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv, .json, .geojson, .gpkg or .parquet file instead.")
     ] = None,
 ) -> None:
-    """List the buildings that meet every condition given."""
-    from pipeline.errors import BadSettings
-    from pipeline.run.folder import RunFolder
+    """List or count the buildings that meet every condition given."""
     from pipeline.tables import export
     from pipeline.tables import query as tables
+    from pipeline.tables.count import count as counted
 
-    folder = RunFolder(out)
-    if to and folder.owns(to):
-        raise BadSettings(f"{to}: this is one of the run's own files. Choose another --to.")
-    if to and form != "table" and to.suffix.lower().lstrip(".") not in (form, f"geo{form}"):
-        raise BadSettings(f"{to}: its ending chooses the format, and is not .{form}. Leave out --format.")
-    found = tables.query(out, point=point, bbox=bbox, built_between=built_between, standing_in=standing_in)
     if to:
-        export.save(found, to)
+        check_to(out, to)
+        if form != "table" and to.suffix.lower().lstrip(".") not in (form, f"geo{form}"):
+            raise BadSettings(f"{to}: its ending chooses the format, and is not .{form}. Leave out --format.")
+        if to.resolve() in [own.resolve() for own in (within, regions) if own]:
+            raise BadSettings(f"{to}: this holds the polygons that you gave. Choose another --to.")
+    conditions: dict[str, Any] = {"point": point, "bbox": bbox, "within": within, "min_confidence": min_confidence}
+    conditions |= {"built_between": built_between, "gone_between": gone_between, "standing_in": standing_in}
+    if count or regions:
+        found, name, as_list = (
+            counted(out, count or "all", regions, possibly=possibly, **conditions),
+            "row",
+            export.without_shapes,
+        )
     else:
-        sys.stdout.write(export.as_text(found, form))
-    print(f"{len(found):,} building{'s' * (len(found) != 1)}" + (f" written to {to}" if to else ""), file=sys.stderr)
-    if not folder.is_finished("stitch"):
+        found, name, as_list = tables.query(out, possibly=possibly, **conditions), "building", export.listed
+    if to:
+        export.save(found, to, "buildings" if name == "building" else "counts", as_list)
+    else:
+        sys.stdout.write(export.as_text(as_list(found), form))
+    print(f"{len(found):,} {name}{'s' * (len(found) != 1)}" + (f" written to {to}" if to else ""), file=sys.stderr)
+    warn_if_partial(out)
+
+
+def check_to(out: str, to: Path) -> None:
+    from pipeline.tables.export import check_destination
+
+    if to.parts[0].endswith(":") if to.parts else False:
+        raise BadSettings("--to: takes a file on this machine, not an address. Write it here, and upload it.")
+    if RunFolder(out).owns(to):
+        raise BadSettings(f"{to}: this is one of the run's own files. Choose another --to.")
+    check_destination(to)
+
+
+def warn_if_partial(out: str) -> None:
+    if not (folder := RunFolder(out)).is_finished("stitch"):
         print("These are the tables of an earlier run. The latest one is not finished.", file=sys.stderr)
     if count := folder.manifest.read_json().get("missing_chunks"):
         print(f"The tables lack the ground of {count:,} failed chunks: {folder.path / 'missing'}", file=sys.stderr)

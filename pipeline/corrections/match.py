@@ -15,7 +15,7 @@ _WITH_ITS_ID, _BY_OUTLINE_ALONE = 0.1, 0.5  # IoU. A building keeps its id when 
 def matched_ids(corrections: Sequence[Correction], buildings: Sequence[Location]) -> dict[str, int]:
     """By the correction's name. It follows its id, or if ids have been given anew, its outline in its years."""
     outlines = shapely.from_wkt([own.outline for own in corrections])
-    if not corrections or not (found := list(nearby(buildings, outlines, 0))):
+    if not corrections or not (found := list(nearby(buildings, shapely.STRtree(outlines), 0))):
         return {}
     pairs = pd.concat(found, ignore_index=True)
     then = pd.DataFrame([own.model_dump(include={"building_id", "first_seen", "last_seen"}) for own in corrections])

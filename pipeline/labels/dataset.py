@@ -1,7 +1,6 @@
 """What every reader of labels returns, and the checks that they share."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ MAX_PIXELS = 5e8  # All are held in memory. The paper's largest set has 3e8.
 Dataset = dict[str, list[Example]]  # `train`, and `val` and `test` where the user has split them off.
 
 
-def check_size(source: Path, pixels: float) -> None:
+def check_size(source: object, pixels: float) -> None:
     if pixels > MAX_PIXELS:
         raise BadLabels(
             f"{source}: the labelled ground is over {MAX_PIXELS / 1e6:.0f} million pixels, which is the limit. "

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from model_core.errors import BadLabels
 from pipeline.catalogue.sheet import DPI_RANGE
+from pipeline.labels.corrections import read_corrected
 from pipeline.labels.dataset import Dataset
 from pipeline.labels.folders import read_folder
 from pipeline.labels.gis import read_gis
+from pipeline.run.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,16 @@ class Source:
         if self.buffer is not None and not 0 < self.buffer < inf:
             raise BadLabels(f"--buffer: {self.buffer:g} is no distance. Give half the feature's width in metres.")
         if self.labels is None:
-            if (dataset / "run.json").exists() or self.areas or self.buffer:
-                raise BadLabels(f"{dataset}: a run, --areas and --buffer need a file of labels. Give it as --labels.")
+            is_run = ((folder := RunFolder(self.dataset)).path / "run.json").exists()
+            if (is_run and layer) or self.areas or self.buffer:
+                raise BadLabels(f"{dataset}: a run's layer, --areas and --buffer need labels. Give them as --labels.")
+            if is_run:
+                return read_corrected(folder)
             return read_folder(dataset, buildings=not layer, value=value, dpi=self.dpi)
         if self.dpi:
             raise BadLabels("--dpi: a run's sheets have theirs from the catalogue's scale column. Leave --dpi out.")
         areas = Path(self.areas) if self.areas else None
-        return read_gis(dataset, Path(self.labels), areas, layer=layer, value=value, buffer_m=self.buffer)
+        return read_gis(self.dataset, Path(self.labels), areas, layer=layer, value=value, buffer_m=self.buffer)
 
     def described(self) -> dict[str, str | None]:
         """For a model's card, which may be passed on: names, and no paths."""

@@ -1,7 +1,5 @@
 """Polygons drawn in a GIS, read and checked: the labels, and the areas that were labelled."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +7,10 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from model_core.errors import BadLabels
 from pipeline.catalogue.rows import parse_year
+from pipeline.gis_files import is_parquet, layer_names, reading
 
 AREAS = "areas"
 
@@ -48,31 +46,6 @@ class Drawn:
         return cells.map({cell: year(cell) for cell in cells.dropna().unique()}).astype("Int64")
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    if not path.exists():
-        raise BadLabels(f"{path}: no such file. Give a GeoPackage, GeoJSON, Shapefile or GeoParquet file.")
-    try:
-        yield
-    except (DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.GEOSException) as error:
-        raise BadLabels(
-            f"{path}: not readable as polygons ({str(error).rstrip('.')}). "
-            "Save it as GeoPackage, GeoJSON, Shapefile or GeoParquet."
-        ) from error
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".geoparquet") or path.is_dir()
-
-
-def layer_names(path: Path) -> list[str]:
-    """Those that have geometry: QGIS keeps its styles in a table of the same file."""
-    with _reading(path):
-        if _is_parquet(path):
-            return [path.stem]
-        return list(gpd.list_layers(path).dropna(subset="geometry_type")["name"])
-
-
 def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | None = None) -> Drawn:
     """The first of the layers `wanted` that the file has, or else its only one beside the areas."""
     names = layer_names(path)
@@ -83,10 +56,10 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
     if not named and (len(others) != 1 or (len(names) > 1 and others[0].casefold() == "buildings")):
         raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name the right one {wanted[0]}.")
     name = (named or others)[0]
-    with _reading(path):
+    with reading(path):
         table = (
             gpd.read_parquet(path).reset_index(drop=True)
-            if _is_parquet(path)
+            if is_parquet(path)
             else gpd.read_file(path, layer=name, fid_as_index=True)
         )
     source = f"{path}, layer {name}" if len(names) > 1 else str(path)

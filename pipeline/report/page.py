@@ -17,10 +17,10 @@ from pipeline.report.pictures import MapView
 from pipeline.run.folder import RunFolder
 from pipeline.run.plan import Plan
 from pipeline.storage.location import Location
+from pipeline.tables.colours import ALREADY_THERE, colours_of
 from pipeline.tables.geoparquet import as_frame, joined, rows_with, scan
 from pipeline.tables.publish import Publication
 
-_ALREADY_THERE = "#4a5568"
 _STRIPS = 12
 _EDITIONS_A_STRIP = 10
 _SHEETS_LISTED = 200
@@ -85,15 +85,12 @@ def _write(
 
 def _built(histories: gpd.GeoDataFrame, view: MapView) -> list[dict[str, Any]]:
     """The buildings of each construction interval, coloured by the year in which they were first seen."""
-    from matplotlib import colormaps, colors  # Slow to import, and the driver has no use for it.
-
-    years = sorted(histories.loc[histories["built_after"] > 0, "first_seen"].unique())
-    colours = dict(zip(years, colormaps["turbo"](np.linspace(0.12, 0.8, len(years))), strict=True))
+    colours = colours_of(histories.loc[histories["built_after"] > 0, "first_seen"].unique())
     return [
         {
             "label": _built_label(after or None, first),
             "count": own["count"].sum(),
-            "colour": colors.to_hex(colours[first]) if after else _ALREADY_THERE,
+            "colour": colours[first] if after else ALREADY_THERE,
             "path": view.path(own.geometry),
         }
         for (first, after), own in histories.groupby(["first_seen", "built_after"])

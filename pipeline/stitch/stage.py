@@ -32,7 +32,7 @@ def stitch(plan: Plan, workers: Workers, on_task: Callable[[], object] = lambda:
         writers += part_writers(new, f"layers/{name}", list(own))
     compute([task(writer) for writer in writers])
     write_rows(new.new_parts("missing", 1)[0], as_rows(missing := _missing_ground(plan)))
-    provenance = _provenance(plan) | {"missing_chunks": len(missing)}
+    provenance: dict[str, Any] = _provenance(plan) | {"missing_chunks": len(missing)}
     correct = partial(apply_corrections, new, job.corrections, provenance["catalogue"]["sheets"])
     provenance["corrections"] = corrected = compute([task(correct)])[0] if job.corrections else correct()
     workers.check()

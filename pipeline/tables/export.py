@@ -1,52 +1,100 @@
-"""A query's result as text or as a GIS file."""
+"""An answer as text or as a GIS file."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
-from pyogrio.errors import DataSourceError
 
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.grid import LON_LAT
 from pipeline.storage.parquet import encoded
+from pipeline.tables.colours import qgis_style
 from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
+# What a spreadsheet would run. A sign before nothing but figures, as in a number or a phone number, is harmless.
+_FORMULA = r"^\s*(?:[=@]|[+-].*[^\d\s.,'/()+eE-])"
 
 
-def as_text(buildings: gpd.GeoDataFrame, form: str) -> str:
-    """`table`, `csv` or `json`. In place of its outline, a building has a point inside it and its area."""
-    points = buildings.representative_point().to_crs(LON_LAT)
-    rows = pd.DataFrame(buildings.drop(columns="geometry")).assign(
-        confidence=buildings["confidence"].astype(float).round(2),
+def listed(table: gpd.GeoDataFrame) -> pd.DataFrame:
+    """For text. In place of its outline, a building has a point inside it and its area."""
+    points = table.representative_point().to_crs(LON_LAT)
+    return pd.DataFrame(table.drop(columns="geometry")).assign(
+        confidence=table["confidence"].astype(float).round(2),
         lon=points.x.round(7),
         lat=points.y.round(7),
-        area_m2=buildings.to_crs(_EQUAL_AREA).area.round().astype(int),
+        area_m2=table.to_crs(_EQUAL_AREA).area.round().astype(int),
     )
+
+
+def without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:
+    return pd.DataFrame(table.drop(columns=table.geometry.name))
+
+
+def as_text(rows: pd.DataFrame, form: str) -> str:
+    """`table`, `csv` or `json`."""
     if form == "csv":
-        return str(rows.to_csv(index=False))
+        cells = {name: _inert(own) if own.dtype.kind == "O" else own for name, own in rows.items()}
+        return str(pd.DataFrame(cells).to_csv(index=False, header=_inert(rows.columns.to_series()).tolist()))
     if form == "json":
-        return f"{rows.to_json(orient='records')}\n"
-    return (
-        f"{rows.astype('string').fillna('-').to_string(index=False)}\n" if len(rows) else "  ".join(rows.columns) + "\n"
-    )
+        return f"{rows.to_json(orient='records', date_format='iso')}\n"
+    if rows.empty:
+        return "  ".join(rows.columns) + "\n"
+    return f"{rows.astype('string').fillna('-').to_string(index=False)}\n"
 
 
-def save(buildings: gpd.GeoDataFrame, path: Path) -> None:
-    """In the format that the name's ending stands for."""
-    if (suffix := path.suffix.lower()) not in SUFFIXES:
+def _inert(cells: pd.Series) -> pd.Series:
+    cells = cells.astype("str")
+    is_formula = cells.str.contains(_FORMULA)
+    return cells.mask(is_formula, "'" + cells) if is_formula.any() else cells
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
         raise BadSettings(f"{path}: no format has this ending. End the name in one of {', '.join(SUFFIXES)}.")
+
+
+def save(
+    table: gpd.GeoDataFrame,
+    path: Path,
+    layer: str,
+    as_list: Callable[[gpd.GeoDataFrame], pd.DataFrame] = without_shapes,
+) -> None:
+    """In the format that the name's ending stands for. `as_list` gives the rows for those that hold no shapes."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    check_destination(path)
     try:
         with replacing(path) as draft:
-            if suffix in (".csv", ".json"):
-                draft.write_text(as_text(buildings, suffix[1:]))
+            if (suffix := path.suffix.lower()) in (".csv", ".json"):
+                draft.write_text(as_text(as_list(table), suffix[1:]), encoding="utf-8", newline="")
             elif suffix == ".parquet":
-                draft.write_bytes(encoded(as_rows(buildings)))
+                draft.write_bytes(encoded(as_rows(table)))
+            elif suffix == ".geojson":
+                table.to_crs(LON_LAT).to_file(draft, layer=layer, use_arrow=True)
             else:
-                (buildings.to_crs(LON_LAT) if suffix == ".geojson" else buildings).to_file(draft, layer="buildings")
-    except (OSError, DataSourceError) as error:
+                _write_geopackage(table, draft, layer)
+    except (OSError, DataSourceError, DataLayerError) as error:
         raise BadSettings(
             f"{path}: cannot be written ({getattr(error, 'strerror', error)}). Choose another --to."
         ) from error
+
+
+def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
+    """With a style that QGIS applies on opening it."""
+    import pyogrio
+
+    taken = {name.casefold() for name in table.columns}
+    own = {key: name + "_mapstrata" * (name in taken) for key, name in (("FID", "fid"), ("GEOMETRY_NAME", "geom"))}
+    table.to_file(path, layer=layer, index=False, use_arrow=True, layer_options=own)
+    # Ours are the last columns of these names, with or without a prefix.
+    dates = [next((c for c in table.columns[::-1] if c.endswith(name)), None) for name in ("built_after", "first_seen")]
+    if all(dates) and (table[dates].dtypes == "Int32").all():
+        style = qgis_style(table[dates], has_points=table.geom_type.isin(["Point", "MultiPoint"]).any())
+        row = {"f_table_catalog": "", "f_table_schema": "", "f_table_name": layer}
+        row |= {"f_geometry_column": own["GEOMETRY_NAME"], "styleName": "By date", "styleQML": style, "styleSLD": ""}
+        row |= {"description": "Coloured by date", "owner": ""}
+        pyogrio.write_dataframe(pd.DataFrame([row | {"useAsDefault": True}]), path, layer="layer_styles")

@@ -1,13 +1,11 @@
 """Join many shapes to the buildings near them, a row group at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import shapely
-from numpy.typing import NDArray
 
 from pipeline.stitch.dating import YEARS
 from pipeline.storage.location import Location
@@ -16,9 +14,9 @@ from pipeline.tables.geoparquet import group_bounds
 _COLUMNS = ["building_id", "geometry", *YEARS, "confidence", "flags"]
 
 
-def nearby(buildings: Sequence[Location], shapes: NDArray[Any], reach_m: float) -> Iterator[pd.DataFrame]:
-    """A building's row for each of the shapes within reach of it, with that `asker`'s index and the `distance_m`."""
-    index, pad = shapely.STRtree(shapes), np.array([[-reach_m], [-reach_m], [reach_m], [reach_m]])
+def nearby(buildings: Sequence[Location], index: shapely.STRtree, reach_m: float) -> Iterator[pd.DataFrame]:
+    """A building's row for each indexed shape within reach of it, with that `asker`'s number and the `distance_m`."""
+    shapes, pad = index.geometries, np.array([[-reach_m], [-reach_m], [reach_m], [reach_m]])
     for part in buildings:
         with part.open() as file:
             stored = pq.ParquetFile(file)

@@ -1,47 +1,148 @@
 """Ask a run which buildings stood where, and when."""
 
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
 import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from pipeline.errors import BadSettings
 from pipeline.grid import LonLatBox, box_on_ground, checked_box
 from pipeline.run.folder import RunFolder
 from pipeline.storage.location import Address
-from pipeline.tables.geoparquet import as_frame, joined, scan
+from pipeline.tables.geoparquet import as_frame, bounds_of, joined, scan
 from pipeline.tables.publish import Publication
+from pipeline.tables.regions import read_regions
+
+Polygons: TypeAlias = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
+_DRIFT_M = 300  # A building's earlier outlines lie within this of its newest.
 
 
-def query(
-    out: Address,
-    *,
-    point: tuple[float, float] | None = None,
-    bbox: LonLatBox | None = None,
-    built_between: tuple[int, int] | None = None,
-    standing_in: int | None = None,
-) -> gpd.GeoDataFrame:
-    """The rows of `buildings/` that meet every condition given, by id, in the run's CRS.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Conditions:
+    """`point` and `bbox` are WGS 84 degrees. They and `within` select the outlines that they touch.
 
-    `point` and `bbox` are WGS 84 degrees, and select the outlines that they touch. The years
-    select what the maps prove: `built_between=(a, b)` means shown absent in `a` or later and
-    then seen by `b`, and `standing_in` means seen in that year, or both before and after it.
+    The years select what the maps prove: `built_between=(a, b)` means shown absent in `a` or later
+    and then seen by `b`. With `possibly` they select whatever the maps do not rule out.
     """
+
+    point: tuple[float, float] | None = None
+    bbox: LonLatBox | None = None
+    within: Polygons | None = None
+    built_between: tuple[int, int] | None = None
+    gone_between: tuple[int, int] | None = None
+    standing_in: int | None = None
+    possibly: bool = False
+    min_confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        for year in (*(self.built_between or ()), *(self.gone_between or ()), self.standing_in or 0):
+            if not 0 <= year <= 9999:
+                raise BadSettings(f"{year} is not a year. Give one like 1950.")
+        for first, last in filter(None, (self.built_between, self.gone_between)):
+            if first > last:
+                raise BadSettings(f"{first} is after {last}. Give the earlier year first.")
+        if not 0 <= (self.min_confidence or 0) <= 1:
+            raise BadSettings(f"--min-confidence: {self.min_confidence:g} is no probability. Give 0 to 1, such as 0.8.")
+        if self.possibly and not (self.built_between or self.gone_between or self.standing_in is not None):
+            raise BadSettings("--possibly: there is no year to be unsure of. Give it with --built-between or the like.")
+
+    def certain(self) -> pc.Expression:
+        after, first, last, gone = map(pc.field, ("built_after", "first_seen", "last_seen", "gone_by"))
+        holds = pc.scalar(True)
+        for span, start, end in ((self.built_between, after, first), (self.gone_between, last, gone)):
+            if span:
+                holds &= (start >= span[0]) & (end <= span[1])
+        if (year := self.standing_in) is not None:
+            holds &= (first <= year) & (last >= year)
+        return holds
+
+    def possible(self) -> pc.Expression:
+        """A building that no later edition shows gone may have gone at any time since it was last seen."""
+        after, first, last, gone = map(pc.field, ("built_after", "first_seen", "last_seen", "gone_by"))
+        holds = pc.scalar(True)
+        for span, start, end in ((self.built_between, after, first), (self.gone_between, last, gone)):
+            if span:
+                holds &= (start.is_null() | (start < span[1])) & (end.is_null() | (end > span[0]))
+        if (year := self.standing_in) is not None:
+            holds &= (after.is_null() | (after < year)) & (gone.is_null() | (gone > year))
+        return holds
+
+
+def query(out: Address, **conditions: Any) -> gpd.GeoDataFrame:
+    """The rows of `buildings/` that meet all the `Conditions` given, by id, in the run's CRS.
+
+    With `standing_in`, `geometry` is the outline of that year. With `possibly`, a column `certain` is added.
+    """
+    frames = list(batches(out, Conditions(**conditions)))
+    return pd.concat(frames).sort_values("building_id", ignore_index=True)
+
+
+def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -> Iterator[gpd.GeoDataFrame]:
+    """The answer in parts, at least one. Only the row groups that can hold some of it, `near` that shape, are read."""
     folder = RunFolder(out)
-    run, parts = folder.existing(), Publication.required(folder).parts("buildings")
-    for year in (*(built_between or ()), standing_in or 0):
-        if not 0 <= year <= 9999:
-            raise BadSettings(f"{year} is not a year. Give one like 1950.")
-    wanted = pc.scalar(True)
-    if built_between:
-        if built_between[0] > built_between[1]:
-            raise BadSettings(f"{built_between[0]} is after {built_between[1]}. Give the earlier year first.")
-        wanted &= (pc.field("built_after") >= built_between[0]) & (pc.field("first_seen") <= built_between[1])
-    if standing_in is not None:
-        wanted &= (pc.field("first_seen") <= standing_in) & (pc.field("last_seen") >= standing_in)
-    mapped = shapely.total_bounds([shapely.box(*sheet["bounds"]) for sheet in run["sheets"]])
-    places = [box_on_ground(checked_box(box), mapped, run["crs"]) for box in (point and (*point, *point), bbox) if box]
-    bounds = places[0].bounds if places else None  # NaN, which nothing matches, if it is off the map.
-    found = as_frame(joined([rows.filter(wanted) for rows in scan(parts, bounds)]))
-    for place in places:
-        found = found[found.intersects(place)]
-    return found.sort_values("building_id", ignore_index=True)
+    run, tables = folder.existing(), Publication.required(folder)
+    places = list(_places(asked, run))
+    hint = min([*places, *filter(None, [near])], key=lambda place: shapely.envelope(place).area, default=None)
+    pad = _DRIFT_M * np.array([-1, -1, 1, 1]) * (asked.standing_in is not None)
+    wanted = asked.possible() if asked.possibly else asked.certain()
+    if asked.min_confidence:
+        wanted &= pc.field("confidence") >= np.float32(asked.min_confidence)
+    bounds = None if hint is None else hint.bounds + pad  # NaN, which nothing matches, if it is off the map.
+    for rows in _gathered(rows.filter(wanted) for rows in scan(tables.parts("buildings"), bounds)):
+        if asked.standing_in is not None and (own := bounds_of(rows)):
+            rows = _as_drawn_in(asked.standing_in, rows, scan(tables.parts("observations"), own + pad))
+        found = as_frame(rows)
+        if asked.possibly:
+            found["certain"] = found["building_id"].isin(rows.filter(asked.certain())["building_id"].to_numpy())
+        for place in places:
+            found = found[shapely.intersects(place, found.geometry.to_numpy())]
+        yield found
+
+
+def _places(asked: Conditions, run: dict[str, Any]) -> Iterator[BaseGeometry]:
+    for box in filter(None, (asked.point and (*asked.point, *asked.point), asked.bbox)):
+        yield box_on_ground(checked_box(box), mapped_bounds(run), run["crs"])
+    if asked.within is not None:
+        shapely.prepare(ground := read_regions(asked.within, run["crs"], mapped_bounds(run)).union_all())
+        yield ground
+
+
+def mapped_bounds(run: dict[str, Any]) -> np.ndarray:
+    boxes = np.array([sheet["bounds"] for sheet in run["sheets"]])
+    return np.r_[boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
+
+
+def _gathered(tables: Iterator[pa.Table], enough: int = 200_000) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    for rows in tables:
+        if sum(map(len, held)) >= enough:
+            yield joined(held)
+            held = []
+        held += [rows] if len(rows) or not held else []
+    yield joined(held)
+
+
+def _as_drawn_in(year: int, buildings: pa.Table, observations: Iterator[pa.Table]) -> pa.Table:
+    """Each with its outline in the latest edition up to that year that shows it, or else in the first that does."""
+    ids = buildings["building_id"].combine_chunks()
+    drawn, ranks = [buildings["geometry"]], np.full(len(ids), np.iinfo(np.int32).max)
+    source, count = np.arange(len(ids)), len(ids)
+    for seen in observations:
+        row = pc.index_in(seen["building_id"], ids).fill_null(-1).to_numpy()
+        rank = np.where((lag := year - seen["year"].to_numpy()) >= 0, lag, 10_000 - lag)
+        better = np.flatnonzero((row >= 0) & (rank < ranks[row]))
+        better = better[np.argsort(rank[better], kind="stable")]
+        better = better[np.unique(row[better], return_index=True)[1]]
+        ranks[row[better]], source[row[better]] = rank[better], count + np.arange(len(better))
+        drawn.append(seen["geometry"].take(better))
+        count += len(better)
+    outlines = pa.chunked_array([chunk for own in drawn for chunk in own.chunks], pa.binary()).take(source)
+    return buildings.set_column(buildings.column_names.index("geometry"), "geometry", outlines)

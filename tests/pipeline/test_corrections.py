@@ -1,15 +1,18 @@
 import shutil
 
 import geopandas as gpd
+import numpy as np
 import pytest
 import shapely
 
 from model_core.errors import BadInput
 from pipeline.corrections.apply import republish
 from pipeline.corrections.book import Book
+from pipeline.labels.source import Source
+from pipeline.learning import split
 from pipeline.run.folder import RunFolder
 from pipeline.run.serial import run_serially
-from pipeline.synthetic_archive import YEARS
+from pipeline.synthetic_archive import PIXEL_M, YEARS
 from pipeline.tables.query import query
 
 
@@ -72,3 +75,18 @@ def test_a_verdict_on_nothing_and_a_damaged_file_are_refused(out):
     next((out / "corrections").iterdir()).write_text("{")
     with pytest.raises(BadInput, match="not a correction"):
         republish(RunFolder(out))
+
+
+def test_corrections_are_labels_for_training(out):
+    with pytest.raises(BadInput, match="mapstrata review"):
+        Source(out).read(None)
+    book, outlines = Book(RunFolder(out)), query(out, standing_in=YEARS[-1]).set_index("building_id").geometry
+    alone = [number for number, own in outlines.items() if (outlines.distance(own) < 8).sum() == 1]
+    book.mark(alone[0], YEARS[-1], "present")
+    marked = sum(np.count_nonzero(example.labels) for example in Source(out).read(None)["train"])
+    book.mark(alone[0], YEARS[-1], "absent")
+    (example,) = Source(out).read(None)["train"]
+    assert marked - np.count_nonzero(example.labels) == pytest.approx(outlines[alone[0]].area / PIXEL_M**2, rel=0.15)
+    judged(out)
+    training, validation = split(Source(out), None, seed=0)
+    assert len(training) > 3 and validation

@@ -1,0 +1,1 @@
+"""Dating a user's register of buildings."""
