@@ -37,8 +37,7 @@ def demo(
     def show(summary: str) -> None:
         found = query(out, built_between=(YEARS[1], YEARS[2]))
         print(f"$ mapstrata query {shlex.quote(str(out))} --built-between {YEARS[1]} {YEARS[2]}")
-        print(
-            f"{as_text(listed(found.head(_SHOWN)), 'table')}({min(_SHOWN, len(found))} of {len(found)} rows)\n\n{summary}"
-        )
+        print(as_text(listed(shown := found.head(_SHOWN)), "table"), end="")
+        print(f"({len(shown)} of {len(found)} rows)\n\n{summary}")
 
     run_archive(str(catalogue), str(out), Settings(chunk=512), show)

@@ -43,8 +43,11 @@ def read_workbook(path: Path, named: Named, sheet: str | None) -> pd.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)}
+        book = CalamineWorkbook.from_path(path)
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in ([sheet] if sheet else book.sheet_names)
+        }
     except (CalamineError, OSError) as error:
         raise BadRegister(f"{path}: not a readable workbook ({error}). Check its name and --layer.") from error
     found = {}
