@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TextIO
@@ -59,7 +60,7 @@ def _records(text: TextIO, required: Sequence[set[str]], used: Sequence[str]) ->
 
 
 def parse_number(text: str) -> float:
-    plain = re.sub(r"[\s'’]", "", text).replace("−", "-")
+    plain = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text)).replace("−", "-")
     marks = re.findall(r"[.,]", plain)
     # The last mark is the decimal one unless it repeats. A neatline misread by a factor of a
     # thousand misses its scan, and is refused for that.
