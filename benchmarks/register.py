@@ -24,7 +24,9 @@ def outcomes(archive: SyntheticArchive, out: Path, error_m: float) -> Counter[st
     rng, newest, rows = np.random.default_rng(0), archive.editions[-1].labels, []
     for identity in np.unique(newest[newest > 0]):
         row, column = rng.choice(np.argwhere(newest == identity)) + 0.5
-        first = next(y for y, own in zip(archive.years, archive.editions, strict=True) if (own.labels == identity).any())
+        first = next(
+            y for y, own in zip(archive.years, archive.editions, strict=True) if (own.labels == identity).any()
+        )
         rows.append((*(TRANSFORM @ (column, row) + rng.normal(0, error_m, 2)), first))
     dated = date_register(out, pd.DataFrame(rows, columns=["x", "y", "first"]), crs=CRS)
     off = np.sign(dated["first_seen"] - dated["first"]).map({0: "right", 1: "too late", -1: "too early"})

@@ -89,12 +89,14 @@ def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
 
     taken = {name.casefold() for name in table.columns}
     own = {key: name + "_mapstrata" * (name in taken) for key, name in (("FID", "fid"), ("GEOMETRY_NAME", "geom"))}
-    table.to_file(path, layer=layer, index=False, use_arrow=True, layer_options=own)
+    table.to_file(
+        path, layer=layer, index=False, use_arrow=True, layer_options=own, VERSION="1.2"
+    )  # Older GDALs warn of a later one.
     # Ours are the last columns of these names, with or without a prefix.
     dates = [next((c for c in table.columns[::-1] if c.endswith(name)), None) for name in ("built_after", "first_seen")]
     if all(dates) and (table[dates].dtypes == "Int32").all():
         style = qgis_style(table[dates], has_points=table.geom_type.isin(["Point", "MultiPoint"]).any())
         row = {"f_table_catalog": "", "f_table_schema": "", "f_table_name": layer}
         row |= {"f_geometry_column": own["GEOMETRY_NAME"], "styleName": "By date", "styleQML": style, "styleSLD": ""}
-        row |= {"description": "Coloured by date", "owner": ""}
+        row |= {"description": "Coloured by date", "owner": "", "update_time": pd.Timestamp.now("UTC").floor("s")}
         pyogrio.write_dataframe(pd.DataFrame([row | {"useAsDefault": True}]), path, layer="layer_styles")

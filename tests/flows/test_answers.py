@@ -106,7 +106,7 @@ def test_an_empty_result_is_an_empty_table(out, mapstrata, tmp_path, suffix, fla
 
 def test_a_geopackage_has_a_default_style_with_a_colour_for_each_edition(out, mapstrata, tmp_path):
     mapstrata("query", out, "--to", tmp_path / "a.gpkg")
-    asked = "select styleQML from layer_styles where useAsDefault and f_table_name = 'buildings'"
+    asked = "select styleQML from layer_styles where useAsDefault and f_table_name = 'buildings' order by update_time"
     style = ElementTree.fromstring(sqlite3.connect(tmp_path / "a.gpkg").execute(asked).fetchone()[0])
     assert [int(own.get("value")) for own in style.iter("category")] == [0, *YEARS[1:]]
 
