@@ -118,7 +118,9 @@ class Trial:
             self.cluster.kill(node)
         elif kind == "disk":
             with suppress(OSError), self.ballast.open("wb", buffering=0) as ballast:
-                os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(self.ballast.parent).free)
+                while True:
+                    ballast.write(bytes(2**20))
+            assert shutil.disk_usage(self.ballast.parent).free < 2**20
         elif kind == "s3":
             self.store.fail(share := self.rng.choice([0.2, 1.0]), self.rng.choice([500, 503]))
             time.sleep(self.rng.uniform(2, 12))
