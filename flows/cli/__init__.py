@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.cli import catalogue, demo, editions, evaluate, plan, query, run, schedule, status, train, train_starter
+from flows.cli import catalogue, demo, editions, evaluate, plan, query, review, run, schedule, status, train, train_starter
 from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 
@@ -22,6 +22,7 @@ for command in (
     schedule.schedule,
     status.status,
     query.query,
+    review.review,
     editions.editions,
     train.train,
     evaluate.evaluate,

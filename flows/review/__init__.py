@@ -1,0 +1,1 @@
+"""The server of `mapstrata review`, and its page."""
