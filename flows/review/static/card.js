@@ -1,0 +1,55 @@
+// One building: its dates, its strip across editions, and the evidence.
+
+import { link, make, svg, tag } from "./dom.js";
+import { set, state } from "./state.js";
+import * as words from "./words.js";
+
+/** The edition of this building that the map shows in the slider's year. */
+export const editionShown = (building) => building.editions.findLast(({ year }) => year <= state.year);
+
+export const headline = (building) => tag("h2", words.built(building), tag("br"), words.gone(building));
+
+export function strip(building, { withScores }) {
+  const frame = ({ year, sheet, state: found, reason, score, image, path, size }) => {
+    const mark = building.marks[year], shown = mark ?? found;
+    const belief = withScores && score !== null && `score ${score.toFixed(2)}`;
+    const why = mark ? "as you said" : found === "unknown" ? (words.REASONS[reason] ?? reason) : belief;
+    return make(
+      `button.edition.${shown}`,
+      { onclick: () => set("year", year), ariaCurrent: `${year === editionShown(building)?.year}` },
+      svg("svg", { viewBox: `0 0 ${size} ${size}` }, svg("image", { href: image, width: size, height: size }), svg("path", { d: path })),
+      tag("span", tag("b", `${year} `), tag("em", shown)),
+      why && tag("span.note", why),
+      sheet && tag("span.note", `sheet ${sheet}`),
+    );
+  };
+  return tag(building.editions.length === 4 || building.editions.length > 6 ? "div.strip.pairs" : "div.strip", building.editions.map(frame));
+}
+
+function facts(building, open) {
+  const row = (name, ...values) => values.flat().length > 0 && [tag("dt", name), tag("dd", values)];
+  const relative = ({ building_id, kind, year }) =>
+    tag("div", link(`Building ${building_id}`, () => open(building_id)), ` (${kind}, ${year})`);
+  const [lon, lat] = building.lon_lat.map((degrees) => degrees.toFixed(5));
+  return tag(
+    "dl",
+    row("Building", `${building.building_id}`),
+    row("Confidence", `${words.percent(building.confidence)} that it is a real building`),
+    row("Flags", building.flags.map((flag) => tag("div", words.FLAGS[flag] ?? flag))),
+    row("Came from", building.parents.map(relative)),
+    row("Became", building.children.map(relative)),
+    row("No sheet in", building.without_sheet.map(({ year, reason }, n) => `${n ? ", " : ""}${year}${reason === "uncovered" ? "" : ` (${words.REASONS[reason] ?? reason})`}`)),
+    row("Latitude, longitude", `${lat}, ${lon}`),
+  );
+}
+
+export function card(building, open) {
+  const { verdict, dropped } = building;
+  return [
+    verdict && tag(`span.badge.${verdict}`, verdict),
+    headline(building),
+    dropped && tag("p.warning", `${verdict === "rejected" ? "You rejected it" : "No edition shows it now"}, so the tables leave it out. These are the model's dates.`),
+    strip(building, { withScores: true }),
+    facts(building, open),
+  ];
+}

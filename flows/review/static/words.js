@@ -1,0 +1,36 @@
+// The tables' terms in a historian's words.
+
+export const number = (count) => count.toLocaleString("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+export const built = ({ built_after, first_seen }) =>
+  built_after ? `Built between ${built_after} and ${first_seen}` : `Already there in ${first_seen}`;
+
+export const gone = ({ last_seen, gone_by }) =>
+  gone_by ? `Gone between ${last_seen} and ${gone_by}` : `Still there in ${last_seen}`;
+
+export const REASONS = {
+  uncovered: "off the sheet",
+  unreadable: "the scan failed",
+  unaligned: "sheet not aligned",
+  coarse: "scale too small",
+  tint: "under a tint",
+  lettering: "under lettering",
+  damage: "damaged spot",
+  ink: "under other ink",
+  redrawn: "area was redrawn",
+  missed: "bare, between two sightings",
+};
+
+export const FLAGS = {
+  gap: "An edition between two sightings shows bare ground.",
+  unaligned: "A sheet on it could not be aligned with the others.",
+  extended: "It was extended.",
+  reviewed: "It has been reviewed.",
+};
+
+export function correction({ verdict, marks }) {
+  if (verdict) return verdict;
+  return Object.entries(marks).map(([year, state]) => `${state} in ${year}`).join(", ");
+}
