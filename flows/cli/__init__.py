@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from flows.cli import catalogue, demo, editions, evaluate, plan, query, review, run, schedule, status, train, train_starter
+from flows.cli import (
+    catalogue,
+    demo,
+    editions,
+    evaluate,
+    plan,
+    query,
+    review,
+    run,
+    schedule,
+    status,
+    train,
+    train_starter,
+)
 from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 

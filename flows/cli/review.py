@@ -8,7 +8,9 @@ from pipeline.run.folder import RunFolder
 
 def review(
     out: RunArgument,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="Default: a free one.")] = 0,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="Default: a free one.")
+    ] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
 ) -> None:
     """Check the buildings against the scans in a browser, correct them, and measure their accuracy."""

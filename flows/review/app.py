@@ -72,7 +72,7 @@ _READS: dict[str, tuple[type[Ask], Handler]] = {
     "outlines": (Tile, _outlines),
     "building": (Look, lambda desk, ask: desk.shown.building(ask.building_id, ask.corrected)),
     "queue": (Count, lambda desk, ask: desk.queue(ask.count)),
-    "corrections": (Ask, lambda desk, _: desk.corrections()),
+    "corrections": (Ask, lambda desk, _: desk.shown.corrections()),
     "audit": (Ask, lambda desk, _: desk.audits()),
 }
 _CHANGES: dict[str, tuple[type[Ask], Handler]] = {
@@ -82,8 +82,14 @@ _CHANGES: dict[str, tuple[type[Ask], Handler]] = {
     "mark": (Mark, _correcting(Book.mark)),
     "undo": (Ask, lambda desk, _: {"building_id": desk.undo()} | desk.status()),
     "publish": (Ask, lambda desk, _: {"published": desk.publish()} | desk.status()),
-    "audit/draw": (Count, lambda desk, ask: desk.change_audit(lambda own, shown: own.draw(shown.population, ask.count))),
-    "audit/judge": (Judgement, lambda desk, ask: desk.change_audit(lambda own, _: own.judge(ask.building_id, ask.verdict))),
+    "audit/draw": (
+        Count,
+        lambda desk, ask: desk.change_audit(lambda own, shown: own.draw(shown.population, ask.count)),
+    ),
+    "audit/judge": (
+        Judgement,
+        lambda desk, ask: desk.change_audit(lambda own, _: own.judge(ask.building_id, ask.verdict)),
+    ),
     "audit/undo": (Ask, lambda desk, _: desk.change_audit(lambda own, _: own.verdicts and own.verdicts.pop())),
 }
 

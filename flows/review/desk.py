@@ -8,12 +8,11 @@ from typing import Any
 from flows.review.shown import Shown, version_of
 from pipeline.corrections.apply import republish
 from pipeline.corrections.book import Book
+from pipeline.corrections.stored import Correction
 from pipeline.errors import BadRunFolder, BadSettings
 from pipeline.review.audit import Audit, audit_file, store_audit, stored_audits
 from pipeline.review.queue import least_certain
 from pipeline.run.folder import RunFolder
-
-_LISTED = 200
 
 
 class Desk:
@@ -21,7 +20,9 @@ class Desk:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.shown, self._turn = folder, Shown(folder), RLock()
-        self._history: list[tuple[int, Any]] = []  # Each building that was changed, with its correction before.
+        self._history: list[
+            tuple[int, Correction | None]
+        ] = []  # Each building that was changed, with its correction before.
 
     def refresh(self) -> Shown:
         """A run that is moving the cube leaves nothing to open, and what is open then stays."""
@@ -40,13 +41,6 @@ class Desk:
         shown = self.shown
         settled = {own for own, correction in shown.book.corrections.copy().items() if correction.verdict}
         return least_certain(shown.index, settled, count)
-
-    def corrections(self) -> dict[str, Any]:
-        book = self.shown.book
-        return {
-            "matched": [{"building_id": own} | _said(book.corrections[own]) for own in [*book.corrections][-_LISTED:]],
-            "unmatched": [_said(correction) for correction in book.unmatched],
-        }
 
     def correct(self, building_id: int, change: Callable[[Book], object]) -> None:
         with self._turn:
@@ -86,7 +80,3 @@ class Desk:
             change(audit, shown)
             store_audit(audit_file(self.folder, digest), audit)
             return self.audits()
-
-
-def _said(correction: Any) -> dict[str, Any]:
-    return {"verdict": correction.verdict, "marks": correction.states}

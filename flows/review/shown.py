@@ -4,9 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import shapely
 
 from pipeline.corrections.book import Book
-from pipeline.errors import BadRunFolder, BadSettings
+from pipeline.corrections.stored import Correction
+from pipeline.errors import BadRunFolder
 from pipeline.files import fingerprint
 from pipeline.grid import Grid
 from pipeline.report.pictures import MapView
@@ -20,6 +22,8 @@ from pipeline.run.folder import RunFolder
 from pipeline.storage.parquet import read_rows
 from pipeline.tables.publish import Publication
 
+_LISTED = 200
+
 
 def version_of(folder: RunFolder) -> str:
     """It changes when a run publishes tables, or lays out the cube anew."""
@@ -28,10 +32,11 @@ def version_of(folder: RunFolder) -> str:
 
 class Shown:
     def __init__(self, folder: RunFolder) -> None:
-        run, self.version, self.tables = folder.existing(), version_of(folder), Publication.required(folder)
+        run, self.version = folder.existing(), version_of(folder)
         if not (folder.cube / "zarr.json").exists():
             raise BadRunFolder(f"{folder.path}: its cube is missing. Repeat its `mapstrata run` to have it written.")
         self.grid, self.book = Grid(run["crs"], run["resolution_m"]), Book(folder)
+        self.tables = self.book.tables
         self.scans = Scans(folder.cube, self.grid, run["sheets"])
         try:
             self.index = BuildingIndex(self.tables.parts("buildings"), self.grid)
@@ -68,20 +73,29 @@ class Shown:
 
     def building(self, building_id: int, corrected: bool) -> dict[str, Any]:
         rows, observations = self.book.building(building_id, corrected=corrected)
-        correction = self.book.corrections.get(building_id) if corrected else None
-        if is_dropped := rows.empty and correction is not None:
-            rows, found = self.book.building(building_id, corrected=False)
-            observations = found if observations.empty else observations
-        if rows.empty:
-            raise BadSettings(f"There is no building {building_id} in these tables.")
-        said = {"verdict": correction and correction.verdict, "marks": correction.states if correction else {}}
+        if is_dropped := rows.empty:
+            rows = self.book.building(building_id, corrected=False)[0]
         shown = evidence(self._view, rows.iloc[0], observations) | relatives(self._lineage, building_id)
-        return shown | said | {"dropped": is_dropped}
+        return shown | _said(self.book.corrections.get(building_id) if corrected else None) | {"dropped": is_dropped}
+
+    def corrections(self) -> dict[str, Any]:
+        """An unmatched one comes with the place and the year in which to look for its building."""
+        matched = [*self.book.corrections.copy().items()]
+        return {
+            "count": len(matched),
+            "matched": [{"building_id": number} | _said(own) for number, own in matched[::-1][:_LISTED]],
+            "unmatched": [
+                own.model_dump(include={"building_id", "last_seen"})
+                | {"box": self.grid.region_of(shapely.from_wkt(own.outline)).edges}
+                | _said(own)
+                for own in self.book.unmatched
+            ],
+        }
 
     def note_edit(self, building_id: int) -> None:
-        correction = self.book.corrections.get(building_id)
-        if correction and not correction.states and building_id not in self.edits and correction.verdict == "accepted":
-            self.edits[building_id] = {}  # Its dates stand, so the tables need not be read.
-        else:
-            rows = self.book.building(building_id)[0]
-            self.edits[building_id] = None if rows.empty else dates(rows.iloc[0])
+        rows = self.book.building(building_id)[0]
+        self.edits[building_id] = None if rows.empty else dates(rows.iloc[0])
+
+
+def _said(correction: Correction | None) -> dict[str, Any]:
+    return {"verdict": correction and correction.verdict, "marks": correction.states if correction else {}}

@@ -27,7 +27,9 @@ class Population:
     def of(cls, index: BuildingIndex, originals: pd.DataFrame) -> "Population":
         untouched = ~np.isin(index.facts["building_id"], originals["building_id"].to_numpy(np.int64))
         restored = facts_of(pa.Table.from_pandas(pd.DataFrame(originals[list(FACTS)]))) if len(originals) else {}
-        facts = {name: np.concatenate([own[untouched], restored.get(name, own[:0])]) for name, own in index.facts.items()}
+        facts = {
+            name: np.concatenate([own[untouched], restored.get(name, own[:0])]) for name, own in index.facts.items()
+        }
         return cls(facts["building_id"], _digest(list(facts.values())))
 
 
@@ -87,7 +89,7 @@ def store_audit(file: Location, audit: Audit) -> None:
 
 
 def _audits(folder: RunFolder) -> Location:
-    return folder.path / "corrections" / "audits"
+    return folder.corrections / "audits"
 
 
 def _read(file: Location) -> Audit:

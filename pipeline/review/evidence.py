@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.grid import LON_LAT, transformer
-from pipeline.report.pictures import MapView, svg_path
+from pipeline.report.pictures import MapView
 from pipeline.stitch.dating import YEARS
 
 _CONTEXT_PX = 22
@@ -35,7 +35,6 @@ def evidence(view: MapView, building: pd.Series, observations: gpd.GeoDataFrame)
         "confidence": float(building["confidence"]),
         "flags": list(filter(None, building["flags"].split(","))),
         "box": box.edges,
-        "path": svg_path([outline], view.grid, box),
         "lon_lat": transformer(view.grid.crs, LON_LAT).transform(middle.x, middle.y),
         "editions": editions,
         "without_sheet": elsewhere,

@@ -46,7 +46,9 @@ class Scans:
                 empty &= ~covered
             if not empty.any():
                 break
-        return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+        return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[
+            1
+        ].tobytes()
 
     def _read(self, year: int, tile: Region) -> tuple[NDArray[Any], NDArray[np.bool_]] | None:
         shrink = tile.shape[0] // TILE_PX
