@@ -45,8 +45,7 @@ def _scan(desk: Desk, tile: Tile) -> Response:
 
 
 def _dots(desk: Desk, tile: Tile) -> Response:
-    shown = desk.shown
-    return Response(tiles.dots(shown.index, shown.scans.mapped, tile.region), 200, _KEEP, "application/octet-stream")
+    return Response(tiles.dots(desk.shown.index, tile.region), headers=_KEEP, media_type="application/octet-stream")
 
 
 def _outlines(desk: Desk, tile: Tile) -> Response:

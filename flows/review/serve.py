@@ -5,9 +5,12 @@ import signal
 import socket
 import sys
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
+from typing import Any
 
 import uvicorn
 
@@ -17,28 +20,40 @@ from pipeline.errors import BadSettings, RunAtWork
 from pipeline.run.folder import RunFolder
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SETTINGS: dict[str, Any] = {
+    "log_level": "error",
+    "access_log": False,
+    "proxy_headers": False,
+    "ws": "none",
+    "lifespan": "off",
+    "timeout_graceful_shutdown": 30,
+}
 
 
 def serve(folder: RunFolder, port: int, open_browser: bool) -> None:
-    with _listening(port) as listener, TemporaryDirectory(prefix="mapstrata-review-") as private:
+    with _listening(port) as listener:
         desk, secret = Desk(folder), secrets.token_urlsafe(18)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
-        quiet = {"log_level": "error", "access_log": False, "server_header": False, "proxy_headers": False}
-        config = uvicorn.Config(review_app(desk, secret), ws="none", lifespan="off", **quiet)  # type: ignore[arg-type]
-        config.timeout_graceful_shutdown = 30
-        server = uvicorn.Server(config)
-        # Uvicorn raises its signal again when it has stopped, which must not end the process before it publishes.
-        before = {ending: signal.signal(ending, server.handle_exit) for ending in _ENDINGS}
-        try:
+        server = uvicorn.Server(uvicorn.Config(review_app(desk, secret), **_SETTINGS))
+        with _ended_by_signals(server), TemporaryDirectory(prefix="mapstrata-review-") as private:
             print(address, flush=True)
             print("Open that address in a browser on this machine. Ctrl-C ends the review.", file=sys.stderr)
             if open_browser:
                 Thread(target=webbrowser.open, args=[_forwarder(Path(private), address)], daemon=True).start()
             server.run([listener])
-        finally:
-            for ending, handler in before.items():
-                signal.signal(ending, handler)
     _publish(desk)
+
+
+@contextmanager
+def _ended_by_signals(server: uvicorn.Server) -> Iterator[None]:
+    """Uvicorn raises its signal again when it has stopped, which would end the process before it publishes."""
+    heeded = [ending for ending in _ENDINGS if signal.getsignal(ending) != signal.SIG_IGN]  # As under `nohup`.
+    before = {ending: signal.signal(ending, server.handle_exit) for ending in heeded}
+    try:
+        yield
+    finally:
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
 
 
 def _listening(port: int) -> socket.socket:
@@ -60,6 +75,8 @@ def _forwarder(private: Path, address: str) -> str:
 def _publish(desk: Desk) -> None:
     if not (desk.shown.edits or desk.shown.book.corrections):
         return
+    if desk.shown.edits:
+        print("Updating the tables...", file=sys.stderr)
     try:
         if desk.publish():
             print("The tables now have your corrections.", file=sys.stderr)

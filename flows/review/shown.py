@@ -65,7 +65,7 @@ class Shown:
             "box": mapped.edges,
             "resolution_m": self.grid.resolution_m,
             "tile_px": tiles.TILE_PX,
-            "one_in": [tiles.one_in(self.index, mapped, shrink) for shrink in shrinks],
+            "one_in": [tiles.one_in(self.index, shrink) for shrink in shrinks],
             "most_scan_shrink": self.scans.most_shrink,
             "buildings": len(self.index),
             "legend": self._legend,

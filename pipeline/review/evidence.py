@@ -11,7 +11,7 @@ from pipeline.grid import LON_LAT, transformer
 from pipeline.report.pictures import MapView
 from pipeline.stitch.dating import YEARS
 
-_CONTEXT_PX = 22
+_CONTEXT_PX = 16
 
 
 def dates(building: pd.Series) -> dict[str, int]:

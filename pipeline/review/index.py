@@ -46,6 +46,11 @@ class BuildingIndex:
         rows = rows[rows < len(self)]
         return rows[meets(self.boxes[:, rows], region.edges)]
 
+    def most_in_a_cell(self, side_px: int) -> int:
+        """Roughly, for the squares of the global grid of this size."""
+        cells = self.boxes[:2, ::BLOCK_ROWS] // side_px
+        return int(np.unique(cells, axis=1, return_counts=True)[1].max(initial=0)) * BLOCK_ROWS
+
     def outlines(self, rows: NDArray[np.intp]) -> NDArray[np.object_]:
         shapes, homes = np.empty(len(rows), object), np.searchsorted(self._starts, rows, "right") - 1
         for home in np.unique(homes).tolist():

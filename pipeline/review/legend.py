@@ -6,8 +6,8 @@ import numpy as np
 
 from pipeline.review.index import BuildingIndex
 
-_ALREADY_THERE = "#4a5568"
-_OLD_TO_NEW = ["#3b4fd8", "#1f9be8", "#0fb5a0", "#5cb82e", "#e0b000", "#f57f17", "#e03131"]
+_ALREADY_THERE = "#8d86b3"  # Not dark, or black ink would look the same whether it was found or not.
+_OLD_TO_NEW = ["#1463ff", "#14a5e6", "#12b89a", "#e6b800", "#f58a17", "#f0521c", "#d1111c"]
 
 
 def legend(index: BuildingIndex) -> list[dict[str, Any]]:

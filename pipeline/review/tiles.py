@@ -12,7 +12,7 @@ from pipeline.review.index import BLOCK_ROWS, BuildingIndex
 from pipeline.stitch.dating import YEARS
 
 TILE_PX = STORED_PX
-_DOTS_A_TILE = 20_000  # On average. Towns have more.
+_MOST_DOTS = 40_000  # In a tile.
 
 
 def tile_region(shrink: int, column: int, row: int) -> Region:
@@ -29,16 +29,16 @@ def outlines(index: BuildingIndex, grid: Grid, tile: Region) -> list[dict[str, A
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def one_in(index: BuildingIndex, mapped: Region, shrink: int) -> int:
+def one_in(index: BuildingIndex, shrink: int) -> int:
     """How thinly buildings are sampled. It is the same all over the map, so that dots show density."""
-    share = np.prod([min(TILE_PX * shrink / side, 1) for side in mapped.shape])
-    return int(min(2 ** ceil(log2(max(len(index) * share / _DOTS_A_TILE, 1))), BLOCK_ROWS))
+    excess = index.most_in_a_cell(TILE_PX * shrink) / _MOST_DOTS
+    return min(1 << ceil(log2(max(excess, 1))), BLOCK_ROWS)
 
 
-def dots(index: BuildingIndex, mapped: Region, tile: Region) -> bytes:
+def dots(index: BuildingIndex, tile: Region) -> bytes:
     """Little-endian int16 for each: its box in the tile's pixels, `built_after`, `first_seen` and `gone_by`."""
     shrink = tile.shape[0] // TILE_PX
-    rows = index.rows_in(tile.padded(2 * shrink), one_in(index, mapped, shrink))
+    rows = index.rows_in(tile.padded(2 * shrink), one_in(index, shrink))
     boxes = (index.boxes[:, rows] - np.array(tile.edges[:2] * 2)[:, None]) // shrink
     years = [index.facts[name][rows] for name in ("built_after", "first_seen", "gone_by")]
     return np.stack([*boxes.clip(-TILE_PX, 2 * TILE_PX), *years], axis=1).astype("<i2").tobytes()

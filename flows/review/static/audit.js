@@ -9,8 +9,8 @@ import { show } from "./panel.js";
 import { number } from "./words.js";
 
 const VERDICTS = [
-  { key: "A", verdict: "right", label: "Real, and rightly dated", isMain: true },
-  { key: "D", verdict: "misdated", label: "Real, but a date is wrong" },
+  { key: "A", verdict: "right", label: "Real, rightly dated", isMain: true },
+  { key: "D", verdict: "misdated", label: "Real, wrongly dated" },
   { key: "R", verdict: "not_a_building", label: "Not a building" },
   { key: "C", verdict: "unsure", label: "I cannot tell" },
 ];
@@ -53,5 +53,5 @@ function overview(current, earlier, undo) {
     notMeasured(),
     earlierAudits(earlier),
   ];
-  return { content, actions: [draw("1", 100, "Draw 100 buildings"), draw("2", 400, "Draw 400"), draw("3", 25, "Draw 25, for a rough idea")] };
+  return { content, actions: [draw("1", 100, "Draw 100 buildings"), draw("2", 400, "Draw 400"), draw("3", 25, "Draw 25, to try it")] };
 }

@@ -13,21 +13,24 @@ export function strip(building, { withScores }) {
   const frame = ({ year, sheet, state: found, reason, score, image, path, size }) => {
     const mark = building.marks[year], shown = mark ?? found;
     const belief = withScores && score !== null && `score ${score.toFixed(2)}`;
-    const why = mark ? "as you said" : found === "unknown" ? (words.REASONS[reason] ?? reason) : belief;
+    const why = mark ? "as you said" : found === "unknown" ? words.reason(reason) : belief;
     return make(
       `button.edition.${shown}`,
       { onclick: () => set("year", year), ariaCurrent: `${year === editionShown(building)?.year}` },
       svg("svg", { viewBox: `0 0 ${size} ${size}` }, svg("image", { href: image, width: size, height: size }), svg("path", { d: path })),
-      tag("span", tag("b", `${year} `), tag("em", shown)),
+      tag("span.year", `${year}`),
+      tag("span", tag("em", shown)),
       why && tag("span.note", why),
       sheet && tag("span.note", `sheet ${sheet}`),
     );
   };
-  return tag(building.editions.length === 4 || building.editions.length > 6 ? "div.strip.pairs" : "div.strip", building.editions.map(frame));
+  const count = building.editions.length;
+  return tag(count === 4 || count > 6 ? "div.strip.narrow" : "div.strip", building.editions.map(frame));
 }
 
 function facts(building, open) {
-  const row = (name, ...values) => values.flat().length > 0 && [tag("dt", name), tag("dd", values)];
+  const row = (name, value) => value.length > 0 && [tag("dt", name), tag("dd", value)];
+  const lacking = ({ year, reason }) => (reason === "uncovered" ? year : `${year} (${words.reason(reason)})`);
   const relative = ({ building_id, kind, year }) =>
     tag("div", link(`Building ${building_id}`, () => open(building_id)), ` (${kind}, ${year})`);
   const [lon, lat] = building.lon_lat.map((degrees) => degrees.toFixed(5));
@@ -38,17 +41,18 @@ function facts(building, open) {
     row("Flags", building.flags.map((flag) => tag("div", words.FLAGS[flag] ?? flag))),
     row("Came from", building.parents.map(relative)),
     row("Became", building.children.map(relative)),
-    row("No sheet in", building.without_sheet.map(({ year, reason }, n) => `${n ? ", " : ""}${year}${reason === "uncovered" ? "" : ` (${words.REASONS[reason] ?? reason})`}`)),
+    row("No sheet in", building.without_sheet.map(lacking).join(", ")),
     row("Latitude, longitude", `${lat}, ${lon}`),
   );
 }
 
 export function card(building, open) {
   const { verdict, dropped } = building;
+  const cause = verdict === "rejected" ? "You rejected it" : "No edition shows it now";
   return [
     verdict && tag(`span.badge.${verdict}`, verdict),
     headline(building),
-    dropped && tag("p.warning", `${verdict === "rejected" ? "You rejected it" : "No edition shows it now"}, so the tables leave it out. These are the model's dates.`),
+    dropped && tag("p.warning", `${cause}, so the tables leave it out. These are the model's dates.`),
     strip(building, { withScores: true }),
     facts(building, open),
   ];

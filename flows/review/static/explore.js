@@ -19,7 +19,7 @@ const undo = () => show(async () => viewOf((await change("undo")).building_id), 
 async function viewOf(id) {
   const building = await fetchBuilding(id);
   const isCorrected = building.verdict || Object.keys(building.marks).length > 0;
-  const forget = { key: "F", label: "Forget my corrections", act: isCorrected ? () => amend("forget", { building_id: id }) : undefined };
+  const forget = { key: "F", label: "Forget my corrections", act: isCorrected && (() => amend("forget", { building_id: id })) };
   return () => ({
     building,
     content: card(building, openBuilding),

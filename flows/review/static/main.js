@@ -8,12 +8,12 @@ import { busy, byId } from "./dom.js";
 import { explore, openBuilding } from "./explore.js";
 import { OUTLINE_ZOOM, fitRun, map } from "./map.js";
 import { buildingShown, press } from "./panel.js";
-import { queue } from "./queue.js";
+import { queue, warmQueue } from "./queue.js";
 import { keepUp } from "./saving.js";
 import { showScans } from "./scans.js";
 import { on, set, state } from "./state.js";
 import { showTimeline, stepYear } from "./timeline.js";
-import { counted } from "./words.js";
+import { counted, span } from "./words.js";
 
 const MODES = { explore, queue, audit, corrections };
 const tabs = document.querySelectorAll("nav button");
@@ -30,7 +30,7 @@ on("run", () => {
   const { title, buildings, years } = state.run;
   document.title = `${title} · Mapstrata review`;
   byId("title").textContent = title;
-  byId("size").textContent = `${counted(buildings, "building")}, ${[...new Set([years[0], years.at(-1)])].join(" to ")}`;
+  byId("size").textContent = `${counted(buildings, "building")}, ${span(years, " to ")}`;
   fitRun();
   showTimeline();
   showScans();
@@ -62,4 +62,4 @@ addEventListener("keydown", (event) => {
 busy(async () => {
   set("run", await get("run"));
   keepUp();
-});
+}).then(() => setTimeout(warmQueue, 500));

@@ -26,7 +26,7 @@ export function paintOutlines(context, outlines, scale) {
   for (const { shape, built_after, first_seen, gone_by } of seenSoFar(outlines)) {
     context.setLineDash(isGone(gone_by) ? [3 / scale, 3 / scale] : []);
     context.strokeStyle = context.fillStyle = isGone(gone_by) ? GONE : colourOf(built_after, first_seen);
-    context.globalAlpha = scale > 1 ? 0.45 : 0.8;
+    context.globalAlpha = scale > 1 ? 0.55 : 0.85;
     if (!isGone(gone_by)) context.fill(shape, "evenodd");
     context.globalAlpha = 1;
     context.stroke(shape);

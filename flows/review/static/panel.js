@@ -40,7 +40,8 @@ function draw() {
 
 /** No verdict is taken while the next building is on its way: it would go to one that nobody has seen. */
 export function press(key) {
-  if (!isLoading) actions.find((action) => action.key === key)?.act?.();
+  const act = actions.find((action) => action.key === key)?.act;
+  if (act && !isLoading) act();
 }
 
 on("year", () => {

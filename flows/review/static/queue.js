@@ -19,6 +19,9 @@ export function queue() {
   showFirst();
 }
 
+/** So that the queue opens at once. */
+export const warmQueue = () => get("queue", { count: 2 }).then((ids) => waiting.length || lookAhead(ids), () => {});
+
 const showFirst = (before = async () => {}, travel = true) => show(() => before().then(viewOfFirst), { travel });
 
 async function viewOfFirst() {
@@ -29,7 +32,7 @@ async function viewOfFirst() {
   if (!waiting.length) return theEnd;
   const building = await fetchBuilding(waiting[0]);
   lookAhead(waiting.slice(1));
-  const task = tag("p.task", tag("b", "Least certain first. "), `Is this a building, and are its dates right?${done > 0 ? ` ${number(done)} done.` : ""}`);
+  const task = tag("p.task", tag("b", "Least certain first. "), `Do the maps bear this out?${done > 0 ? ` ${number(done)} done.` : ""}`);
   return () => ({
     building,
     content: [task, card(building, openBuilding)],

@@ -3,7 +3,7 @@
 import { byId, fill, make, tag } from "./dom.js";
 import { OUTLINE_ZOOM, map } from "./map.js";
 import { on, set, state } from "./state.js";
-import { number } from "./words.js";
+import { number, span } from "./words.js";
 
 const MOST_TICKS = 10;
 const slider = byId("slider");
@@ -33,7 +33,7 @@ function showYear() {
 }
 
 function legendRow({ years, colour, count }) {
-  const label = years.length > 1 ? `New on ${years[0]}–${years.at(-1)}` : years.length ? `New on ${years[0]}` : "Before its first map";
+  const label = years.length ? `New in ${span(years, "–")}` : "Already there";
   const swatch = make("span.swatch", { style: { background: colour } });
   return tag(years[0] > state.year ? "tr.later" : "tr", tag("td", swatch, label), tag("td", number(count)));
 }

@@ -12,11 +12,11 @@ export function verdictActions(building, { settle, amend }) {
     act: edition?.sheet && (() => amend("mark", { building_id, year: edition.year, state })),
   });
   return [
-    { key: "A", label: "Accept: the dates are right", isMain: true, act: !building.dropped && (() => settle("accept", { building_id })) },
+    { key: "A", label: "Accept as it is", isMain: true, act: !building.dropped && (() => settle("accept", { building_id })) },
     { key: "R", label: "Reject: not a building", act: () => settle("reject", { building_id }) },
     mark("P", "present"),
     mark("X", "absent"),
-  ].map((action) => ({ ...action, act: action.act || undefined }));
+  ];
 }
 
-export const undoAction = (act) => ({ key: "U", label: "Undo", act: canUndo() ? act : undefined });
+export const undoAction = (act) => ({ key: "U", label: "Undo", act: canUndo() && act });

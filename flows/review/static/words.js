@@ -3,6 +3,7 @@
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const span = (years, to) => [...new Set([years[0], years.at(-1)])].join(to);
 
 export const built = ({ built_after, first_seen }) =>
   built_after ? `Built between ${built_after} and ${first_seen}` : `Already there in ${first_seen}`;
@@ -10,7 +11,7 @@ export const built = ({ built_after, first_seen }) =>
 export const gone = ({ last_seen, gone_by }) =>
   gone_by ? `Gone between ${last_seen} and ${gone_by}` : `Still there in ${last_seen}`;
 
-export const REASONS = {
+const REASONS = {
   uncovered: "off the sheet",
   unreadable: "the scan failed",
   unaligned: "sheet not aligned",
@@ -22,6 +23,7 @@ export const REASONS = {
   redrawn: "area was redrawn",
   missed: "bare, between two sightings",
 };
+export const reason = (name) => REASONS[name] ?? name;
 
 export const FLAGS = {
   gap: "An edition between two sightings shows bare ground.",
