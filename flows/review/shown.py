@@ -63,6 +63,7 @@ class Shown:
             "version": self.version,
             "years": self.scans.years,
             "box": mapped.edges,
+            "first_view": (self.index.extent or mapped).edges,  # A run with --bbox fills only part of its sheets.
             "resolution_m": self.grid.resolution_m,
             "tile_px": tiles.TILE_PX,
             "one_in": [tiles.one_in(self.index, shrink) for shrink in shrinks],

@@ -39,6 +39,12 @@ class BuildingIndex:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    @property
+    def extent(self) -> Region | None:
+        if not len(self):
+            return None
+        return Region(*self._blocks[:2].min(axis=1).tolist(), *self._blocks[2:].max(axis=1).tolist())
+
     def rows_in(self, region: Region, one_in: int = 1) -> NDArray[np.intp]:
         """Whether a row is among the `one_in` does not hang on the region, so neighbouring tiles agree."""
         blocks = np.flatnonzero(meets(self._blocks, region.edges))

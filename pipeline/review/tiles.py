@@ -22,9 +22,10 @@ def tile_region(shrink: int, column: int, row: int) -> Region:
 
 
 def outlines(index: BuildingIndex, grid: Grid, tile: Region) -> list[dict[str, Any]]:
-    """Each `path` is SVG, in grid pixels from the tile's top left."""
+    """Each `path`, which is SVG, and each `box` is in grid pixels from the tile's top left."""
     rows = index.rows_in(tile.padded(2))
     columns = {name: index.facts[name][rows].tolist() for name in ("building_id", *YEARS)}
+    columns["box"] = (index.boxes[:, rows].T - tile.edges[:2] * 2).tolist()
     columns["path"] = [svg_path([shape], grid, tile) for shape in index.outlines(rows)]
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 

@@ -24,9 +24,12 @@ async function painterOf(context, { x, y, z }) {
     return () => paintDots(context, dots);
   }
   const steps = z - OUTLINE_ZOOM, side = state.run.tile_px;
-  const outlines = await fetchOutlines({ x: x >> steps, y: y >> steps });
   const [left, top] = [x, y].map((at) => (at - ((at >> steps) << steps)) * side);
+  const reaches = (from, to, start) => (to + 3) * 2 ** z > start && (from - 3) * 2 ** z < start + side;
+  const around = await fetchOutlines({ x: x >> steps, y: y >> steps });
+  const outlines = around.filter(({ box }) => reaches(box[0], box[2], left) && reaches(box[1], box[3], top));
   return () => {
+    if (!outlines.length) return; // A canvas that is never touched costs nothing to show.
     context.resetTransform();
     context.clearRect(0, 0, side, side);
     context.setTransform(2 ** z, 0, 0, 2 ** z, -left, -top);

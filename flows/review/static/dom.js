@@ -47,3 +47,10 @@ export async function busy(work) {
 }
 
 export const isBusy = () => waits > 0;
+
+/** Resolves when what the user asked for is on the screen. */
+export async function painted() {
+  do await new Promise(requestAnimationFrame);
+  while (isBusy());
+  await new Promise((resolve) => setTimeout(resolve));
+}

@@ -2,6 +2,7 @@
 
 import { Kept, get } from "./api.js";
 import { fetchOutlines } from "./buildings.js";
+import { painted } from "./dom.js";
 import { OUTLINE_ZOOM, tilesAround } from "./map.js";
 import { fetchScan } from "./scans.js";
 import { on } from "./state.js";
@@ -18,6 +19,7 @@ export const forgetBuilding = (id) => kept.delete(`${id} true`);
 /** One request at a time, so that what the user asks for meanwhile does not wait. */
 export async function lookAhead(ids, corrected = true) {
   const turn = ++latest;
+  await painted();
   try {
     for (const id of ids.slice(0, AHEAD)) {
       if (turn !== latest) return;

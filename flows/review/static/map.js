@@ -26,7 +26,7 @@ export const tileOptions = () => ({
 export function fitRun() {
   map.setMinZoom(1 - state.run.one_in.length);
   if (map.getZoom() !== undefined) return;
-  map.fitBounds(boundsOf(state.run.box), { maxZoom: 1 });
+  map.fitBounds(boundsOf(state.run.first_view), { maxZoom: 1 });
   L.control.scale({ imperial: false }).addTo(map);
 }
 

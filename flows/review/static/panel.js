@@ -20,6 +20,7 @@ export function show(load, { travel = false } = {}) {
     if (turn !== latest) return;
     const { building } = (view = loaded)();
     if (building?.building_id !== current?.building_id || !building) byId("panel").scrollTop = 0;
+    current = undefined; // Or the change of year would draw the panel once more.
     if (building && travel) {
       goTo(building.box);
       set("year", building.last_seen);

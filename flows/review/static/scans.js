@@ -23,6 +23,7 @@ const Scans = L.GridLayer.extend({
 function load(image) {
   return busy(async () => {
     image.isLoading = true;
+    await null; // A step of the queue sets the place and then the year. Ask once it has set both.
     for (let year; year !== state.year && tiles.has(image); ) {
       year = state.year;
       image.src = urlOf(tiles.get(image), year);
@@ -31,7 +32,7 @@ function load(image) {
   }).finally(() => {
     image.isLoading = false;
     clearTimeout(idle);
-    idle = setTimeout(lookAhead, 120);
+    idle = setTimeout(lookAhead, 200);
   });
 }
 
