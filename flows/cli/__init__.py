@@ -6,6 +6,7 @@ import typer
 
 from flows.cli import (
     catalogue,
+    date,
     demo,
     editions,
     evaluate,
@@ -36,6 +37,7 @@ for command in (
     status.status,
     query.query,
     review.review,
+    date.date,
     editions.editions,
     train.train,
     evaluate.evaluate,
