@@ -43,15 +43,27 @@ function overview(current, earlier, undo) {
   const draw = (key, count, label) => ({ key, label, isMain: key === "1", act: send("draw", { count }) });
   if (current) {
     const more = current.size < current.population && draw("1", 100, "Draw 100 more");
-    return { content: [tag("h2", "This archive's accuracy"), results(current), notMeasured(), earlierAudits(earlier)], actions: [more, undo] };
+    return {
+      content: [tag("h2", "This archive's accuracy"), results(current), notMeasured(), earlierAudits(earlier)],
+      actions: [more, undo],
+    };
   }
   const content = [
     tag("h2", "How accurate is this table?"),
-    tag("p", "Judge a random sample of the buildings against the maps. A hundred give a figure to within 10 points either way, and four hundred to within 5."),
-    tag("p", "You judge what the model said, before any corrections. None can be skipped, so that the sample stays random. You can stop at any time and go on another day."),
+    tag(
+      "p",
+      "Judge a random sample of the buildings against the maps. A hundred give a figure to within 10 points either way, and four hundred to within 5.",
+    ),
+    tag(
+      "p",
+      "You judge what the model said, before any corrections. None can be skipped, so that the sample stays random. You can stop at any time and go on another day.",
+    ),
     tag("p", "These verdicts only measure. They do not change the tables."),
     notMeasured(),
     earlierAudits(earlier),
   ];
-  return { content, actions: [draw("1", 100, "Draw 100 buildings"), draw("2", 400, "Draw 400"), draw("3", 25, "Draw 25, to try it")] };
+  return {
+    content,
+    actions: [draw("1", 100, "Draw 100 buildings"), draw("2", 400, "Draw 400"), draw("3", 25, "Draw 25, to try it")],
+  };
 }

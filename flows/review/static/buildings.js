@@ -23,7 +23,8 @@ async function painterOf(context, { x, y, z }) {
     const dots = new Int16Array(await (await request(address("dots", tileQuery({ x, y, z })))).arrayBuffer());
     return () => paintDots(context, dots);
   }
-  const steps = z - OUTLINE_ZOOM, side = state.run.tile_px;
+  const steps = z - OUTLINE_ZOOM,
+    side = state.run.tile_px;
   const [left, top] = [x, y].map((at) => (at - ((at >> steps) << steps)) * side);
   const reaches = (from, to, start) => (to + 3) * 2 ** z > start && (from - 3) * 2 ** z < start + side;
   const around = await fetchOutlines({ x: x >> steps, y: y >> steps });

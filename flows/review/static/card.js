@@ -11,13 +11,19 @@ export const headline = (building) => tag("h2", words.built(building), tag("br")
 
 export function strip(building, { withScores }) {
   const frame = ({ year, sheet, state: found, reason, score, image, path, size }) => {
-    const mark = building.marks[year], shown = mark ?? found;
+    const mark = building.marks[year],
+      shown = mark ?? found;
     const belief = withScores && score !== null && `score ${score.toFixed(2)}`;
     const why = mark ? "as you said" : found === "unknown" ? words.reason(reason) : belief;
     return make(
       `button.edition.${shown}`,
       { onclick: () => set("year", year), ariaCurrent: `${year === editionShown(building)?.year}` },
-      svg("svg", { viewBox: `0 0 ${size} ${size}` }, svg("image", { href: image, width: size, height: size }), svg("path", { d: path })),
+      svg(
+        "svg",
+        { viewBox: `0 0 ${size} ${size}` },
+        svg("image", { href: image, width: size, height: size }),
+        svg("path", { d: path }),
+      ),
       tag("span.year", `${year}`),
       tag("span", tag("em", shown)),
       why && tag("span.note", why),
@@ -32,13 +38,20 @@ function facts(building, open) {
   const row = (name, value) => value.length > 0 && [tag("dt", name), tag("dd", value)];
   const lacking = ({ year, reason }) => (reason === "uncovered" ? year : `${year} (${words.reason(reason)})`);
   const relative = ({ building_id, kind, year }) =>
-    tag("div", link(`Building ${building_id}`, () => open(building_id)), ` (${kind}, ${year})`);
+    tag(
+      "div",
+      link(`Building ${building_id}`, () => open(building_id)),
+      ` (${kind}, ${year})`,
+    );
   const [lon, lat] = building.lon_lat.map((degrees) => degrees.toFixed(5));
   return tag(
     "dl",
     row("Building", `${building.building_id}`),
     row("Confidence", `${words.percent(building.confidence)} that it is a real building`),
-    row("Flags", building.flags.map((flag) => tag("div", words.FLAGS[flag] ?? flag))),
+    row(
+      "Flags",
+      building.flags.map((flag) => tag("div", words.FLAGS[flag] ?? flag)),
+    ),
     row("Came from", building.parents.map(relative)),
     row("Became", building.children.map(relative)),
     row("No sheet in", building.without_sheet.map(lacking).join(", ")),

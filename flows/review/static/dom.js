@@ -27,7 +27,11 @@ export function svg(name, attributes, ...children) {
 
 let hiding;
 export function tell(message, isError = false) {
-  const notice = Object.assign(byId("notice"), { textContent: message, className: isError ? "error" : "", hidden: false });
+  const notice = Object.assign(byId("notice"), {
+    textContent: message,
+    className: isError ? "error" : "",
+    hidden: false,
+  });
   clearTimeout(hiding);
   hiding = setTimeout(() => (notice.hidden = true), isError ? 15000 : 5000);
 }

@@ -50,10 +50,14 @@ map.on("click", ({ latlng }) => {
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.type === "number" || !state.run) return;
-  const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key], key = event.key.toUpperCase();
+  const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key],
+    key = event.key.toUpperCase();
   if (direction) {
     event.preventDefault();
-    stepYear(direction, buildingShown()?.editions.map(({ year }) => year));
+    stepYear(
+      direction,
+      buildingShown()?.editions.map(({ year }) => year),
+    );
   } else if (key === "B") byId("show-buildings").click();
   else if (key === "+" || key === "-") map.setZoom(map.getZoom() + (key === "+" ? 1 : -1));
   else if (!event.repeat) press(key); // A key that is held down must not accept building after building.

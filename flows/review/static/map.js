@@ -49,7 +49,10 @@ export function highlight(box) {
   ring.clearLayers();
   if (!box) return;
   const radius = Math.hypot(box[2] - box[0], box[3] - box[1]) / 2 + 7;
-  for (const [color, weight] of [["#fff", 7], ["#1d4f7c", 3]]) {
+  for (const [color, weight] of [
+    ["#fff", 7],
+    ["#1d4f7c", 3],
+  ]) {
     L.circle(boundsOf(box).getCenter(), { radius, color, weight, fill: false, interactive: false }).addTo(ring);
   }
 }

@@ -33,7 +33,8 @@ export function paintOutlines(context, outlines, scale) {
   }
 }
 
-const asPixel = (hex) => new Uint32Array(Uint8Array.from(`${hex.slice(1)}ff`.match(/../g), (pair) => parseInt(pair, 16)).buffer)[0];
+const asPixel = (hex) =>
+  new Uint32Array(Uint8Array.from(`${hex.slice(1)}ff`.match(/../g), (pair) => parseInt(pair, 16)).buffer)[0];
 
 /** Straight into the pixels, since a canvas is slow over so many rectangles. */
 export function paintDots(context, dots) {
@@ -43,11 +44,15 @@ export function paintDots(context, dots) {
   const colours = [asPixel(state.run.legend[0].colour)];
   for (const [year, colour] of dated()) colours[year] = asPixel(colour);
   for (let at = 0; at < dots.length; at += DOT_FIELDS) {
-    const left = dots[at], top = dots[at + 1], firstSeen = dots[at + 5];
+    const left = dots[at],
+      top = dots[at + 1],
+      firstSeen = dots[at + 5];
     if (firstSeen > state.year || isGone(dots[at + 6])) continue;
-    const right = Math.min(Math.max(dots[at + 2], left + 2), side), bottom = Math.min(Math.max(dots[at + 3], top + 2), side);
+    const right = Math.min(Math.max(dots[at + 2], left + 2), side),
+      bottom = Math.min(Math.max(dots[at + 3], top + 2), side);
     const colour = colours[dots[at + 4] ? firstSeen : 0];
-    for (let y = Math.max(top, 0); y < bottom; y++) for (let x = Math.max(left, 0); x < right; x++) pixels[y * side + x] = colour;
+    for (let y = Math.max(top, 0); y < bottom; y++)
+      for (let x = Math.max(left, 0); x < right; x++) pixels[y * side + x] = colour;
   }
   context.putImageData(image, 0, 0);
 }

@@ -4,7 +4,11 @@ import { busy, byId, fill, make, tag } from "./dom.js";
 import { goTo, highlight } from "./map.js";
 import { on, set } from "./state.js";
 
-let view = () => ({}), actions = [], latest = 0, isLoading = false, current;
+let view = () => ({}),
+  actions = [],
+  latest = 0,
+  isLoading = false,
+  current;
 
 export const buildingShown = () => current;
 

@@ -12,7 +12,8 @@ import { number } from "./words.js";
 
 const BATCH = 200;
 const skipped = new Set();
-let waiting = [], done = 0;
+let waiting = [],
+  done = 0;
 
 export function queue() {
   waiting = [];
@@ -20,7 +21,11 @@ export function queue() {
 }
 
 /** So that the queue opens at once. */
-export const warmQueue = () => get("queue", { count: 2 }).then((ids) => waiting.length || lookAhead(ids), () => {});
+export const warmQueue = () =>
+  get("queue", { count: 2 }).then(
+    (ids) => waiting.length || lookAhead(ids),
+    () => {},
+  );
 
 const showFirst = (before = async () => {}, travel = true) => show(() => before().then(viewOfFirst), { travel });
 
@@ -32,17 +37,28 @@ async function viewOfFirst() {
   if (!waiting.length) return theEnd;
   const building = await fetchBuilding(waiting[0]);
   lookAhead(waiting.slice(1));
-  const task = tag("p.task", tag("b", "Least certain first. "), `Do the maps bear this out?${done > 0 ? ` ${number(done)} done.` : ""}`);
+  const task = tag(
+    "p.task",
+    tag("b", "Least certain first. "),
+    `Do the maps bear this out?${done > 0 ? ` ${number(done)} done.` : ""}`,
+  );
   return () => ({
     building,
     content: [task, card(building, openBuilding)],
-    actions: [...verdictActions(building, { settle, amend }), { key: "S", label: "Skip for now", act: skip }, undoAction(undo)],
+    actions: [
+      ...verdictActions(building, { settle, amend }),
+      { key: "S", label: "Skip for now", act: skip },
+      undoAction(undo),
+    ],
   });
 }
 
 function theEnd() {
   const again = { key: "S", label: "See those that I skipped", act: () => (skipped.clear(), queue()) };
-  const content = [tag("h2", "The queue is empty"), tag("p", `Every building has a verdict${skipped.size ? ", or was skipped" : ""}.`)];
+  const content = [
+    tag("h2", "The queue is empty"),
+    tag("p", `Every building has a verdict${skipped.size ? ", or was skipped" : ""}.`),
+  ];
   return { content, actions: [skipped.size > 0 && again, undoAction(undo)] };
 }
 

@@ -7,12 +7,13 @@ import { set, state } from "./state.js";
 import { counted } from "./words.js";
 
 const POLL_MS = 3000;
-let unsent = 0, sent = 0;
+let unsent = 0,
+  sent = 0;
 
 export const canUndo = () => state.undos + unsent > 0;
 
 export async function change(name, body) {
-  unsent++, sent++;
+  (unsent++, sent++);
   byId("saved").textContent = "Saving…";
   forgetBuilding(body?.building_id);
   let status;
@@ -41,7 +42,8 @@ async function follow({ version, edits, undos, corrections, unmatched, published
 export async function keepUp() {
   try {
     await changesSent();
-    const before = sent, status = await get("status");
+    const before = sent,
+      status = await get("status");
     if (sent === before) await follow(status);
   } catch (error) {
     tell(error.message, true);

@@ -24,7 +24,7 @@ function load(image) {
   return busy(async () => {
     image.isLoading = true;
     await null; // A step of the queue sets the place and then the year. Ask once it has set both.
-    for (let year; year !== state.year && tiles.has(image); ) {
+    for (let year; year !== state.year && tiles.has(image);) {
       year = state.year;
       image.src = urlOf(tiles.get(image), year);
       await image.decode().catch(() => tiles.has(image) && fetchScan(tiles.get(image), year)); // To learn why.

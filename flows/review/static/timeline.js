@@ -10,8 +10,10 @@ const slider = byId("slider");
 
 export function showTimeline() {
   const { years } = state.run;
-  const last = years.length - 1, every = Math.ceil(years.length / MOST_TICKS);
-  const tick = (year, n) => n % every === 0 && make("span", { style: { left: `${(100 * n) / (last || 1)}%` } }, `${year}`);
+  const last = years.length - 1,
+    every = Math.ceil(years.length / MOST_TICKS);
+  const tick = (year, n) =>
+    n % every === 0 && make("span", { style: { left: `${(100 * n) / (last || 1)}%` } }, `${year}`);
   slider.max = last;
   fill(byId("ticks"), years.map(tick));
   set("year", years.includes(state.year) ? state.year : years[last]);

@@ -34,5 +34,7 @@ export const FLAGS = {
 
 export function correction({ verdict, marks }) {
   if (verdict) return verdict;
-  return Object.entries(marks).map(([year, state]) => `${state} in ${year}`).join(", ");
+  return Object.entries(marks)
+    .map(([year, state]) => `${state} in ${year}`)
+    .join(", ");
 }
