@@ -15,9 +15,9 @@ export const get = async (name, query) => (await request(address(name, query))).
 
 let lastChange = Promise.resolve();
 /** Changes reach the server in the order in which they were made, without the page having to wait for each. */
-export function post(name, body = {}) {
+export function post(name, body = {}, delayMs = 0) {
   const send = async () => (await request(`api/${name}`, { method: "POST", body: JSON.stringify(body) })).json();
-  const answer = lastChange.then(send);
+  const answer = Promise.all([lastChange, new Promise((due) => setTimeout(due, delayMs))]).then(send);
   lastChange = answer.catch(() => {});
   return answer;
 }

@@ -11,6 +11,7 @@ import { undoAction, verdictActions } from "./verdicts.js";
 import { number } from "./words.js";
 
 const BATCH = 200;
+const STEP_MS = 150; // Storing a verdict would take the processor from drawing the next building.
 const skipped = new Set();
 let waiting = [],
   done = 0;
@@ -66,7 +67,7 @@ function theEnd() {
 function settle(name, body) {
   waiting.shift();
   done++;
-  change(name, body).catch((error) => {
+  change(name, body, STEP_MS).catch((error) => {
     done--;
     tell(`Building ${body.building_id} was not saved. ${error.message}`, true);
     waiting.splice(1, 0, body.building_id);

@@ -12,13 +12,13 @@ let unsent = 0,
 
 export const canUndo = () => state.undos + unsent > 0;
 
-export async function change(name, body) {
+export async function change(name, body, delayMs) {
   (unsent++, sent++);
   byId("saved").textContent = "Saving…";
   forgetBuilding(body?.building_id);
   let status;
   try {
-    status = await post(name, body).finally(() => unsent--);
+    status = await post(name, body, delayMs).finally(() => unsent--);
   } catch (error) {
     byId("saved").textContent = "Not saved";
     throw error;
