@@ -62,11 +62,9 @@ class Book:
 
     def accept(self, building_id: int) -> None:
         """Its whole history holds as it is now, whatever a later model says."""
-        seen = self.building(building_id)[1]
-        shown = seen[seen["state"] != "unknown"]
-        self._change(
-            building_id, verdict="accepted", states=dict(zip(shown["year"].tolist(), shown["state"], strict=True))
-        )
+        seen, own = self._found(building_id)[1].query("state != 'unknown'"), self.corrections.get(building_id)
+        shown = dict(zip(seen["year"].tolist(), seen["state"], strict=True))
+        self._change(building_id, verdict="accepted", states=shown | (own.states if own else {}))
 
     def reject(self, building_id: int) -> None:
         self._change(building_id, verdict="rejected")
