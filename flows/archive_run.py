@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flows.cluster import checked_nodes, joined_cluster
-from flows.embedded_prefect import embedded_prefect
+from flows.embedded_prefect import check_named_server, embedded_prefect
 from flows.embedded_ray import embedded_ray
 from flows.progress import say
 from flows.summary import refuse_failures, summary
@@ -35,6 +35,7 @@ def run_archive(catalogue: str, out: str, settings: Settings, show: Callable[[st
 
 
 def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
+    check_named_server()
     say(f"{len(job.sheets):,} sheets. {'Joining' if job.settings.ray_address else 'Starting'} Ray")
     with started_pool(job, is_safe) as pool:
         from flows.stages import ShownStages

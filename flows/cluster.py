@@ -8,17 +8,18 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import wait
 from importlib.metadata import version
+from textwrap import shorten
 from typing import Any
 from uuid import uuid4
 
-from flows.worker import Fitness
+from flows.worker import Fitness, can_read
 from pipeline.errors import BadSettings
 from pipeline.run.folder import BEACON
 from pipeline.run.job import Job
 from pipeline.run.workers import explained
 
 _ANSWER_S = 60
-_SCANS_CHECKED = 20
+_SCANS_CHECKED = 8
 
 
 @contextlib.contextmanager
@@ -41,7 +42,7 @@ def joined_cluster(address: str) -> Iterator[None]:
             ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:
         raise BadSettings(
-            f"--ray-address: could not join {address} ({explained(error)[:200]}). Run this on one of its nodes, "
+            f"--ray-address: could not join {address} ({shorten(explained(error).partition('. ')[0], 200)}). Run this on one of its nodes, "
             "with the same Ray and the cluster's RAY_AUTH_MODE and RAY_AUTH_TOKEN."
         ) from None
     try:
@@ -60,8 +61,8 @@ def checked_nodes(job: Job) -> Fitness:
     for name in (state := job.folder.state).names():
         if name.startswith(BEACON):
             (state / name).remove()
-    on_disk = {os.path.dirname(sheet.row.location): sheet.row.location for sheet in job.sheets if sheet.stamp}
-    scans = list(on_disk.values())[:: len(on_disk) // _SCANS_CHECKED + 1]
+    by_folder = list({os.path.dirname(sheet.row.source): sheet.row.location for sheet in job.sheets}.values())
+    scans = list(filter(can_read, by_folder[:: len(by_folder) // _SCANS_CHECKED + 1]))
     fitness = Fitness(version("mapstrata"), state / (BEACON + uuid4().hex), scans)
     fitness.beacon.write(b"")
     examine: Any = ray.remote(num_cpus=0)(lambda own: own.lack())

@@ -1,7 +1,9 @@
 """The pool's actors: started where the cluster has room and work waits, and ended when they idle or fail."""
 
+import re
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +13,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from flows.seats import Seat, cpu_seats, gpu_seats
 from flows.worker import Fitness, Worker
-from pipeline.run.workers import explained
 
 _IDLE_S = 60  # Then an actor ends, so that an autoscaler can take its node away.
 _SLOW_START_S, _FAILED_START_S = 20, 300
-_BAD_STARTS = 3  # In a row, and a node is left out.
+_BAD_STARTS, _STRIKES = 3, 5  # In a row, and a node is left out.
 _ACTOR: Any = ray.remote(Worker)
 
 
@@ -52,17 +53,18 @@ class Crew:
         self.unfit: dict[str, str] = {}
         self._workers, self._gpus, self._fitness, self._surroundings = workers, gpus or 0, fitness, surroundings
         self._when_done, self._say = when_done, say
-        self._names: dict[str, str] = {}
+        self.names: dict[str, str] = {}
         self._bad_starts: dict[str, int] = {}
+        self._strikes = Counter[tuple[str, object]]()
         self._demands: list[Any] = []
 
     def look_around(self) -> None:
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
-        for node in alive.keys() - self._names.keys() if self._names else ():
+        for node in alive.keys() - self.names.keys() if self.names else ():
             self._say(f"Node {alive[node]['NodeManagerHostname']} has joined")
-        for node in self._names.keys() - alive.keys():
-            self._say(f"Node {self._names[node]} has left")
-        self._names = {node: own["NodeManagerHostname"] for node, own in alive.items()}
+        for node in self.names.keys() - alive.keys():
+            self._say(f"Node {self.names[node]} has left")
+        self.names = {node: own["NodeManagerHostname"] for node, own in alive.items()}
         nodes = {node: own["Resources"] for node, own in alive.items() if node not in self.unfit}
         self.seats[True] = gpu_seats(nodes, self._workers)
         self.has_gpus |= bool(self.seats[True])
@@ -118,12 +120,24 @@ class Crew:
                 return
             if not any(other.seat.node == node for other in self.actors.values()):
                 self._bad_starts[node] = self._bad_starts.get(node, 0) + 1
-            if self._bad_starts.get(node, 0) >= _BAD_STARTS and node in self._names and node not in self.unfit:
-                self.unfit[node] = f"Node {self._names[node]} {lack_of(answer)}"
-                self._say(f"{self.unfit[node]} It is left out.")
+            if self._bad_starts.get(node, 0) >= _BAD_STARTS:
+                self._leave_out(node, lack_of(answer))
 
         actor.is_ready, actor.since = False, time.monotonic()
         self._when_done(actor.handle.lack.remote(self._fitness), answered)
+
+    def note_success(self, node: str, failed_on: Iterable[str], kind: object) -> None:
+        """A node is to blame when call after call of one kind fails there and then succeeds elsewhere."""
+        self._strikes[node, kind] = 0
+        for other in set(failed_on) - {node}:
+            self._strikes[other, kind] += 1
+            if self._strikes[other, kind] >= _STRIKES:
+                self._leave_out(other, "fails at work that other nodes can do. Check its GPU and its libraries.")
+
+    def _leave_out(self, node: str, why: str | None) -> None:
+        if node in self.names and node not in self.unfit:
+            self.unfit[node] = f"Node {self.names[node]} {why}"
+            self._say(f"{self.unfit[node]} It is left out.")
 
     def doubt(self, node: str) -> None:
         """After one of its actors has died, the idle ones must show that the node itself has not."""
@@ -145,6 +159,6 @@ class Crew:
 def lack_of(answer: Any) -> str | None:
     """From the future of `Fitness.lack`."""
     if error := answer.exception():
-        cause = explained(error)[-200:] if "No module named" in str(error) else type(error).__name__
+        cause = "".join(re.findall(r"No module named \S+", str(error))[-1:]) or type(error).__name__
         return f"could not start a worker ({cause}). Install the same Mapstrata on every node."
     return answer.result()

@@ -4,13 +4,13 @@ import logging
 import os
 import secrets
 import socket
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from flows.janitor import private_folder
 from pipeline.catalogue.secrets import public
 from pipeline.errors import BadSettings
 
@@ -28,12 +28,18 @@ QUIET = NO_TELEMETRY | {
 }
 
 
+def check_named_server() -> None:
+    """The one that PREFECT_API_URL names, if any."""
+    if os.environ.get("PREFECT_API_URL"):
+        os.environ.update(QUIET)
+        check_server()
+
+
 @contextmanager
 def embedded_prefect() -> Iterator[None]:
     """Enter this before `prefect` is imported. A server that PREFECT_API_URL names is used instead."""
     os.environ.update(QUIET)
     if os.environ.get("PREFECT_API_URL"):
-        check_server()
         yield
         return
     with (
@@ -47,7 +53,7 @@ def embedded_prefect() -> Iterator[None]:
 @contextmanager
 def private_settings(listener: socket.socket, login: str | None = None) -> Iterator[Path]:
     """Point Prefect, before it is imported, at a temporary database behind a login. Yields its private folder."""
-    with tempfile.TemporaryDirectory(prefix="mapstrata-prefect-", ignore_cleanup_errors=True) as home:
+    with private_folder() as home:
         login = login or f"mapstrata:{secrets.token_hex(16)}"
         for name in ("PREFECT_PROFILE", "PREFECT_API_KEY"):  # These belong to another server.
             os.environ.pop(name, None)

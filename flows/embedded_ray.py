@@ -5,11 +5,10 @@ import logging
 import os
 import secrets
 import site
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from flows.janitor import private_folder
 
 _OBJECT_STORE_BYTES = 128 * 2**20  # Pixels go through the cube, never through Ray.
 
@@ -26,10 +25,8 @@ ON_LOOPBACK = {
 
 @contextlib.contextmanager
 def private_home() -> Iterator[str]:
-    """A home and working folder for Ray. It goes, with every process that is still in it, however this one ends."""
-    home = tempfile.mkdtemp(prefix="mapstrata-", dir="/tmp")  # Under /tmp, because Ray's socket paths must be short.
-    janitor = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), home, str(os.getpid())]
-    with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True):
+    """A home and working folder for Ray."""
+    with private_folder() as home:
         # A head node asks cloud metadata addresses where it is, even with usage statistics off,
         # unless its home folder has this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")

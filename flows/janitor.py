@@ -1,11 +1,24 @@
-"""Cleans up after an embedded Ray, also when its driver is killed. It runs until its input is closed."""
+"""Temporary folders that go even if their process is killed. Run as a program, this is what waits to remove one."""
 
+import os
 import shutil
+import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+
+
+@contextmanager
+def private_folder() -> Iterator[str]:
+    """It goes, with every other process that still works in it, however this one ends."""
+    home = tempfile.mkdtemp(prefix="mapstrata-", dir="/tmp")  # Under /tmp, because Ray's socket paths must be short.
+    janitor = [sys.executable, "-P", __file__, home, str(os.getpid())]
+    with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True):
+        yield home
 
 
 def main() -> None:

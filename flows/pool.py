@@ -3,7 +3,6 @@
 One thread makes every decision. Others reach it through a queue of events.
 """
 
-import heapq
 import threading
 import time
 from collections import deque
@@ -12,6 +11,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -20,6 +20,7 @@ from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 from flows.crew import Actor, Crew
 from flows.progress import say
 from flows.worker import Crashed, Fitness
+from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 from pipeline.run.settings import Settings
 from pipeline.run.units import DEADLINE_S
@@ -27,6 +28,7 @@ from pipeline.run.workers import Workers, explained, wait_until
 
 PAUSES_S = (1, 4)  # Before the second try and the third, which is the last.
 _LOOK_S = 1
+_OTHER_NODE_S = 60  # How long a retry waits for an actor to start on a node that it has not failed on.
 _SAY_WAITING_S, _PATIENCE_S = 30, 1800
 
 
@@ -39,7 +41,8 @@ class _Call:
     failures: int = 0
     deaths: int = 0
     halvings: int = 0
-    failed_on: str | None = None  # A node.
+    failed_on: tuple[str, ...] = ()  # Nodes.
+    since: float = 0  # When it was sent, or when its next try is due.
     alone: bool = False  # It was on an actor that went wrong, so now it must show whether it was the cause.
 
 
@@ -57,7 +60,7 @@ class Pool(Workers):
         self._events: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._crew = Crew(settings.workers, settings.gpus, fitness, surroundings, self._when_done, say)
         self._waiting: dict[bool, deque[_Call]] = {False: deque(), True: deque()}  # By whether they need the model.
-        self._pausing: list[tuple[float, int, _Call]] = []
+        self._retrying: list[_Call] = []
         self._results: set[Any] = set()
         self._open: set[_Call] = set()
         self._stopped: BaseException | None = None
@@ -130,26 +133,44 @@ class Pool(Workers):
         return self._waiting[call.needs_model].append(call)
 
     def _dispatch(self) -> None:
-        while self._pausing and self._pausing[0][0] <= time.monotonic():
-            call = heapq.heappop(self._pausing)[2]
-            self._waiting[call.needs_model].appendleft(call)
         if not self._is_safe():
             return
-        crew = self._crew
+        held = {self._retry(call) for call in list(self._retrying) if call.since <= time.monotonic()}
         for needs_model in (True, False):
-            if not (waiting := self._waiting[needs_model]):
-                continue
-            on_gpu = needs_model and crew.has_gpus
-            own = [actor for actor in crew.actors.values() if bool(actor.seat.gpus) == on_gpu]
-            if len(own) < len(crew.seats[on_gpu]):
-                crew.hire(on_gpu, len(waiting) + sum(len(actor.calls) for actor in own))
-            while waiting and (actor := _best_for(waiting[0], own)):
-                self._send(waiting.popleft(), actor)
+            if waiting := self._waiting[needs_model]:
+                own = [actor for actor in self._actors_for(needs_model, len(waiting)) if actor not in held]
+                while waiting and (free := [actor for actor in own if _has_room(actor)]):
+                    self._send(waiting.popleft(), min(free, key=lambda actor: len(actor.calls)))
+
+    def _actors_for(self, needs_model: bool, calls: int) -> list[Actor]:
+        """Those that can take such calls. More are started if there are seats for them."""
+        crew, on_gpu = self._crew, needs_model and self._crew.has_gpus
+        own = [actor for actor in crew.actors.values() if bool(actor.seat.gpus) == on_gpu]
+        if len(own) < len(crew.seats[on_gpu]):
+            crew.hire(on_gpu, calls + sum(len(actor.calls) for actor in own))
+        return [actor for actor in own if actor.is_ready and not actor.is_retiring]
+
+    def _retry(self, call: _Call) -> Actor | None:
+        """Send it, or return the actor that is to take nothing else meanwhile.
+
+        A broken node is always the first to be free, so the call waits for one that it has not failed on.
+        """
+        seats = self._crew.seats[call.needs_model and self._crew.has_gpus]
+        untried = {seat.node for seat in seats} - set(call.failed_on)
+        own = self._actors_for(call.needs_model, len(seats) if call.failed_on and untried else 1)
+        others = [actor for actor in own if actor.seat.node in untried]
+        may_stay = not untried or time.monotonic() - call.since > _OTHER_NODE_S
+        actor = min(others or (own if may_stay else []), key=lambda actor: len(actor.calls), default=None)
+        if actor and not actor.calls:
+            self._retrying.remove(call)
+            self._send(call, actor)
+        return actor
 
     def _send(self, call: _Call, actor: Actor) -> None:
         if not actor.calls:
             actor.since = time.monotonic()
         actor.calls.append(call)
+        call.since = time.monotonic()
         self._when_done(actor.handle.call.remote(call.work, call.halvings), partial(self._answered, call, actor))
 
     def _answered(self, call: _Call, actor: Actor, answer: Future[Any]) -> None:
@@ -174,6 +195,7 @@ class Pool(Workers):
             self._fail(call, actor, failure)
         else:
             self._open.remove(call)
+            self._crew.note_success(actor.seat.node, call.failed_on, call.needs_model)
             call.future.set_result(result)
         return self._crew.end(actor) if actor.is_retiring and not actor.calls else None
 
@@ -185,27 +207,33 @@ class Pool(Workers):
                 self._fail(call, actor, error)
             else:
                 call.alone = True
-                self._waiting[call.needs_model].appendleft(call)
+                self._retrying.append(call)
 
     def _fail(self, call: _Call, actor: Actor, error: Exception) -> None:
-        call.failures, call.failed_on, call.alone = call.failures + 1, actor.seat.node, True
-        if call.failures > len(PAUSES_S):
-            self._open.remove(call)
-            call.future.set_exception(error)
-        else:
-            heapq.heappush(self._pausing, (time.monotonic() + PAUSES_S[call.failures - 1], id(call), call))
+        call.failures, call.failed_on, call.alone = call.failures + 1, (*call.failed_on, actor.seat.node), True
+        if call.failures <= len(PAUSES_S):
+            call.since = time.monotonic() + PAUSES_S[call.failures - 1]
+            return self._retrying.append(call)
+        if len(self._crew.names) > 1 and not isinstance(error, BadInput):
+            error = type(error)(f"{error} (last on node {self._crew.names.get(actor.seat.node, 'that has left')})")
+        self._open.remove(call)
+        return call.future.set_exception(error)
 
     def _look(self) -> None:
         crew, now = self._crew, time.monotonic()
         crew.look_around()
         for actor in list(crew.actors.values()):
-            if actor.calls and now - actor.since > (deadline_s := max(call.deadline_s for call in actor.calls)):
+            deadline_s = max((call.deadline_s for call in actor.calls), default=inf)
+            # A call may have had to wait for the model while each of the actor's other calls had its turn.
+            if now - actor.since > deadline_s or any(
+                now - c.since > deadline_s * actor.seat.depth for c in actor.calls
+            ):
                 self._lose(actor, WorkFailed(f"it took over {deadline_s:,.0f} s. If it needs more, raise --deadline."))
         crew.ask_for_gpus(sum(call.needs_model for call in self._open) if crew.has_plain_nodes else len(self._open))
-        if not any(self._waiting.values()) or any(actor.calls for actor in crew.actors.values()):
+        if not self._open or any(actor.calls for actor in crew.actors.values()):
             self._stalled_since, self._has_said = now, False
             return
-        wanted = "GPU" if self._waiting[True] and crew.has_gpus else "core"
+        wanted = "GPU" if crew.has_gpus and any(call.needs_model for call in self._open) else "core"
         if crew.unfit and not any(crew.seats.values()):
             raise WorkFailed(f"no node can work. {next(iter(crew.unfit.values()))}")
         if now - self._stalled_since > _PATIENCE_S:
@@ -215,12 +243,5 @@ class Pool(Workers):
             self._has_said = True
 
 
-def _best_for(call: _Call, actors: list[Actor]) -> Actor | None:
-    free = (
-        actor
-        for actor in actors
-        if actor.is_ready
-        and not actor.is_retiring
-        and (not actor.calls or (len(actor.calls) < actor.seat.depth and not call.alone and not actor.calls[0].alone))
-    )
-    return min(free, key=lambda actor: (actor.seat.node == call.failed_on, len(actor.calls)), default=None)
+def _has_room(actor: Actor) -> bool:
+    return not actor.calls or (len(actor.calls) < actor.seat.depth and not actor.calls[0].alone)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 from model_core.batches import halve_batches
 from model_core.errors import BadInput
+from pipeline.catalogue.secrets import public
 from pipeline.errors import WorkFailed
 from pipeline.run.workers import explained
 from pipeline.storage.location import Location
@@ -19,7 +21,7 @@ class Fitness:
 
     release: str
     beacon: Location
-    scans: list[str]  # A sample of those that are on a disk.
+    scans: list[str]  # A sample of those that the driver can read.
 
     def lack(self) -> str | None:
         if (own := version("mapstrata")) != self.release:
@@ -31,9 +33,18 @@ class Fitness:
             self.beacon.write(b"seen")
         except (OSError, WorkFailed) as error:
             return f"cannot use {out}: {explained(error)} Each node needs access of its own."
-        if unseen := next((scan for scan in self.scans if not os.path.isfile(scan)), None):
-            return f"cannot see {unseen}. Put the scans on S3, or on a disk that every node has under the same path."
+        if unseen := next((scan for scan in self.scans if not can_read(scan)), None):
+            fix = "Give it credentials" if "://" in unseen else "Put the scans on S3, or on a disk that every node has"
+            return f"cannot read {public(unseen)}. {fix}."
         return None
+
+
+def can_read(scan: str) -> bool:
+    from pipeline.scans.pixels import open_scan
+
+    with suppress(BadInput), open_scan(scan):
+        return True
+    return False
 
 
 class Worker:

@@ -1,5 +1,6 @@
 """What a run remembers of its scans' headers, so that it opens only the files that have changed."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,11 +12,12 @@ from affine import Affine
 
 from model_core.errors import BadInput
 from pipeline.catalogue.rows import Row
-from pipeline.errors import StoreFailed
+from pipeline.errors import StoreFailed, UnreadableScan
 from pipeline.files import fingerprint
 from pipeline.scans.placement import Placement, read_placement
 from pipeline.storage.location import locate
 
+log = logging.getLogger(__name__)
 _VERSION = 1  # Raise it when `read_placement` reads any file differently.
 
 
@@ -38,22 +40,24 @@ class Headers:
         """The placement, and for a remote scan that has changed since it was first seen, a name for what it is now."""
         folder, name = os.path.split(row.location)
         entry = self.entries.get(key := fingerprint(row.source, row.name, row.year), {})
-        new = dict(entry)
-        files = (family := self._families.get((folder, _family(name)))) and fingerprint(_VERSION, family, row.crs)
-        if files and files == entry.get("files"):
-            crs, size, transform, points, neatline = entry["placement"]
-            points = tuple(map(tuple, points))
-            place = Placement(
-                crs=crs, size_xy=tuple(size), transform=Affine(*transform), points=points, neatline=neatline
-            )
-        else:
-            place = read_placement(row.location, row.crs)
-            if files:
-                new["files"] = files
-                new["placement"] = place.crs, place.size_xy, tuple(place.transform)[:6], place.points, place.neatline
+        new, is_remote = dict(entry), "://" in row.location
         stamp = _web_stamp(row.location) if _is_on_the_web(row) else self._stamps.get((folder, name))
-        if stamp and "://" in row.location:
+        if stamp and is_remote:
             new |= {"first": entry.get("first", stamp), "latest": stamp}
+        files = (family := self._families.get((folder, _family(name)))) and fingerprint(_VERSION, family, row.crs)
+        if not files or files != entry.get("files"):
+            try:
+                own = read_placement(row.location, row.crs)
+                listed = [own.crs, list(own.size_xy), list(own.transform)[:6], [*map(list, own.points)], own.neatline]
+                new |= {"files": files, "crs": row.crs, "placement": listed}
+            except UnreadableScan:
+                # A server that is down for an hour must not cost the work that was done on its scans.
+                if not (is_remote and "placement" in entry and new == entry and entry.get("crs") == row.crs):
+                    raise
+                log.warning("%s cannot be opened just now, and is taken to be unchanged", row.source)
+        crs, size, transform, points, neatline = new["placement"]
+        points = tuple(map(tuple, points))
+        place = Placement(crs=crs, size_xy=tuple(size), transform=Affine(*transform), points=points, neatline=neatline)
         if new != entry:
             self.entries[key], self.is_changed = new, True
         return place, new["latest"] if new.get("first") != new.get("latest") else None

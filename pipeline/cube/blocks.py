@@ -1,5 +1,7 @@
 """Writing a block of the cube together with its record, and erasing the blocks whose records no longer hold."""
 
+from collections.abc import Callable
+
 from pipeline.cube.store import Cube, Layer
 from pipeline.grid import Region
 from pipeline.storage.location import Location
@@ -16,17 +18,23 @@ def write_block(record: Location, cube: Cube, year: int, block: Region, layer: L
     begun.remove()
 
 
-def erase_stale(records: Location, held: set[str], current: set[str], path: Location) -> None:
-    """`held` names the files in the folder `records`."""
-    if not (stale := sorted(held - current)):
+def erase_stale(
+    records: Location, held: set[str], current: set[str], path: Location, check: Callable[[], None]
+) -> None:
+    """`held` names the files in the folder `records`. `check` raises if the run may no longer write."""
+    if not (stale := held - current):
         return
     root = Cube(path)
     cubes = {1: root} | {level: Cube(path, level=level) for level in root.levels}
 
     def erase(name: str) -> None:
-        note, finished = (records / name).read_json({}), name.removesuffix(_BEGUN)
-        if note.get("year") in root.years and not (finished in held and finished in current):
+        check()
+        record, begun = records / name, records / (name + _BEGUN)
+        if name in stale:  # The record goes first. If its sheet came back, it would vouch for a hole.
+            record.move(begun)
+        note = begun.read_json({})
+        if note.get("year") in root.years and not (name in held and name in current):
             cubes[note.get("level", 1)].erase(note["year"], Region(*note["block"]))
-        (records / name).remove()
+        begun.remove()
 
-    path.each(erase, stale)
+    path.each(erase, sorted({name.removesuffix(_BEGUN) for name in stale}))

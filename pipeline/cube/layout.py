@@ -1,7 +1,7 @@
 """The cube's axes and georeferencing, and moving its chunks when the archive grows."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -46,7 +46,7 @@ def levels_for(extent: Region) -> list[int]:
     return levels
 
 
-def lay_out(path: Location, grid: Grid, sheets: Sequence[Sheet], extent: Region) -> None:
+def lay_out(path: Location, grid: Grid, sheets: Sequence[Sheet], extent: Region, check: Callable[[], None]) -> None:
     """Make the cube hold these sheets' years and at least this extent, keeping what it has of them."""
     years, extent, old, known = sorted({sheet.year for sheet in sheets}), extent.snapped(STORED_PX), None, []
     if (path / "zarr.json").exists():
@@ -63,11 +63,11 @@ def lay_out(path: Location, grid: Grid, sheets: Sequence[Sheet], extent: Region)
     if old and (new.edges[:2] != old.edges[:2] or any(was != now for was, now in _year_moves(old, new).items())):
         new = replace(new, keys=next(keys for keys in _KEY_PREFIXES if keys != old.keys))
     (path / CUBE_JOURNAL).write_json({"old": asdict(old or new), "new": asdict(new), "sheets": listed})
-    finish_layout(path, grid)
+    finish_layout(path, grid, check)
 
 
-def finish_layout(path: Location, grid: Grid) -> None:
-    """Do what is left of the change that the journal names, if there is one."""
+def finish_layout(path: Location, grid: Grid, check: Callable[[], None]) -> None:
+    """Do what is left of the change that the journal names, if there is one. `check` raises if the run must stop."""
     if (journal := (path / CUBE_JOURNAL).read_json(None)) is None:
         return
     old, new = _Layout(**journal["old"]), _Layout(**journal["new"])
@@ -76,9 +76,10 @@ def finish_layout(path: Location, grid: Grid) -> None:
         for described in (path, *(array for array, _ in arrays)):  # Nobody may open a cube that is half moved.
             (described / "zarr.json").remove()
         for array, level in arrays:
-            path.each(partial(_move, array, old, new, level), list(array.walk()))
+            path.each(partial(_move, array, old, new, level, check), list(array.walk()))
     *inner, root = sorted(_described(grid, new, journal["sheets"]).items(), key=lambda file: file[0] == "zarr.json")
     for files in (inner, [root]):
+        check()
         path.each(lambda file: (path / file[0]).write(file[1].to_bytes()), files)
     (path / CUBE_JOURNAL).remove()
 
@@ -87,7 +88,8 @@ def _year_moves(old: _Layout, new: _Layout) -> dict[int, int]:
     return {index: new.years.index(year) for index, year in enumerate(old.years) if year in new.years}
 
 
-def _move(array: Location, old: _Layout, new: _Layout, level: int, key: str) -> None:
+def _move(array: Location, old: _Layout, new: _Layout, level: int, check: Callable[[], None], key: str) -> None:
+    check()
     parts = key.removeprefix(prefix := _KEY_PREFIXES[old.keys]).split("/")
     if not key.startswith(prefix) or not all(map(str.isdigit, parts)):
         return None

@@ -5,7 +5,7 @@ moves, so the name of its record stands for both the sheet and its place.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial, reduce
 from math import prod
 from operator import or_
@@ -182,7 +182,7 @@ class Plan:
         }
         self.job.folder.expect(records, self.job.inputs)
 
-    def prepare(self) -> None:
+    def prepare(self, check: Callable[[], None] = lambda: None) -> None:
         """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
         folder = self.job.folder
         for stage in ("ingest", "overviews", "stitch", "report"):
@@ -194,8 +194,8 @@ class Plan:
         overviews = [unit.record for level in self.overview_units() for unit in level]
         for stage, records in (("overviews", overviews), ("ingest", self._block_records.values())):
             current = {name for record in records for name in (record.name, failure_of(record).name)}
-            erase_stale(folder.state / stage, folder.records(stage), current, folder.cube)
-        lay_out(folder.cube, self.job.grid, self.job.sheets, self._extent)
+            erase_stale(folder.state / stage, folder.records(stage), current, folder.cube, check)
+        lay_out(folder.cube, self.job.grid, self.job.sheets, self._extent, check)
 
     @cached_property
     def _extent(self) -> Region:

@@ -27,7 +27,7 @@ class Stages:
 
     def __init__(self, job: Job, workers: Workers, progress: Progress = lambda *_: nullcontext(lambda: None)) -> None:
         self.job, self.workers, self._progress = job, workers, progress
-        finish_layout(job.folder.cube, job.grid)
+        finish_layout(job.folder.cube, job.grid, workers.check)
         self.plan = Plan(Placing(job))
         self.first_error: BaseException | None = None
         self.plan.announce()
@@ -45,7 +45,7 @@ class Stages:
 
     def ingest(self) -> None:
         self.workers.check()
-        self.plan.prepare()
+        self.plan.prepare(self.workers.check)
         self.plan.failed |= self._run("ingest", [units := self.plan.ingest_units], len(units))
 
     def segment(self) -> None:

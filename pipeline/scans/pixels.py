@@ -48,7 +48,8 @@ def _reading(location: str) -> Iterator[None]:
         cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
         if "://" in location and (query := location.partition("?")[2]):
             cause = cause.replace(query, "")  # GDAL also quotes the last part of a URL on its own.
-        message = f"{location}: not a readable image ({cause}). Replace the file, or leave it out."
+        fix = "Check its server and the credentials, or replace it" if "://" in location else "Replace the file"
+        message = f"{location}: not a readable image ({cause}). {fix}, or leave it out."
         raise UnreadableScan(redacted(message.replace(location, public(location)))) from None
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.rig.cluster import running_cluster
 from flows.cluster import joined_cluster
 from model_core.batches import batch_size
+from pipeline.errors import WorkFailed
 from pipeline.run.settings import Settings
 from pipeline.segment import models
 
@@ -37,6 +38,12 @@ def on_gpu():
         started = time.time()
         time.sleep(0.1)
         return os.environ["NODE"] + os.environ["CUDA_VISIBLE_DEVICES"], started
+
+
+def not_on_b():
+    if os.environ["NODE"] == "b":
+        raise WorkFailed("this node is broken")
+    time.sleep(0.2)
 
 
 def gpus_demanded():
@@ -79,6 +86,9 @@ def main(folder):
                 cluster.kill(first)
                 poison = own.start(partial(tried, folder / "poison", "kkkk"), needs_model=True)
                 found["survivors"], found["poison"] = [call.result()[0] for call in calls], ended(poison)
+                cluster.add(gpus=1, NODE="c")
+                time.sleep(2)
+                found["spared"] = [ended(call) for call in [own.start(not_on_b, needs_model=True) for _ in range(15)]]
         time.sleep(2)
         (folder / "found.json").write_text(json.dumps(found | {"left": len(cluster.actors())}))
 

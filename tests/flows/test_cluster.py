@@ -38,12 +38,16 @@ def test_a_call_gets_three_tries_after_errors_deaths_and_hangs(trials):
     assert {name: count for name, (_, count) in trials["tries"].items()} == {
         name: len(name) for name in trials["tries"]
     }
-    assert trials["tries"]["eee"][0] == "ValueError: failed with ***"
+    assert trials["tries"]["eee"][0].startswith("ValueError: failed with *** (last on node ")
     assert trials["tries"]["kko"][0] == "4"  # Twice killed, it is taken to be short of memory.
 
 
 def test_neither_a_lost_node_nor_a_call_that_kills_its_actor_takes_others_along(trials):
     assert len(trials["survivors"]) == 20 and "its worker died" in trials["poison"] and trials["left"] == 0
+
+
+def test_a_broken_node_costs_no_call_its_tries(trials):
+    assert trials["spared"] == ["None"] * 15
 
 
 @pytest.mark.parametrize("workers", [None, 1, 3, 7, 40])

@@ -74,6 +74,32 @@ def test_a_cube_that_is_interrupted_as_it_grows_loses_nothing(anywhere, tmp_path
     assert [int((cube.read(year, cube.extent).sheets > 0).sum()) for year in cube.years] == [512**2, 2 * 512**2]
 
 
+def test_a_sheet_that_comes_back_after_its_removal_was_interrupted_is_whole(tmp_path, image, monkeypatch):
+    for name in "ab":
+        write_scan(tmp_path / f"{name}.tif", image)
+    ingest(tmp_path, both := ["a.tif,1900", "b.tif,1850"])
+
+    def erase(*arguments, real=Cube.erase):
+        real(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Cube, "erase", erase)
+        ingest(tmp_path, both[:1])
+    assert (ingest(tmp_path, both)[0].read(1850, SHEET).sheets > 0).mean() > 0.99
+
+
+def test_a_scan_whose_server_is_down_keeps_what_was_made_of_it(bucket, store, tmp_path, image, caplog):
+    write_scan(tmp_path / "a.tif", image)
+    (bucket / "a.tif").write((tmp_path / "a.tif").read_bytes())
+    ingest(tmp_path, rows := ["a.tif,1950", f"{bucket / 'a.tif'},1900"])
+    store.fail(1, 403)
+    with pytest.MonkeyPatch.context() as patch:  # GDAL remembers the header for as long as this process lives.
+        patch.setenv("CPL_VSIL_CURL_ALLOWED_EXTENSIONS", ".none")
+        cube, plan = ingest(tmp_path, rows)
+    assert "taken to be unchanged" in caplog.text and not plan.job.unreadable and cube.read(1900, SHEET).sheets.any()
+
+
 def test_overviews_follow_the_cube_as_it_grows_and_shrinks(tmp_path):
     for name, left, grey in (("a", 0, 200), ("b", -9000, 100)):
         write_scan(
