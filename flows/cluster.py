@@ -41,8 +41,9 @@ def joined_cluster(address: str) -> Iterator[None]:
         with tempfile.TemporaryDirectory(prefix="mapstrata-") as nowhere, contextlib.chdir(nowhere):
             ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:
+        cause = shorten(explained(error).partition(". ")[0], 200)
         raise BadSettings(
-            f"--ray-address: could not join {address} ({shorten(explained(error).partition('. ')[0], 200)}). Run this on one of its nodes, "
+            f"--ray-address: could not join {address} ({cause}). Run this on one of its nodes, "
             "with the same Ray and the cluster's RAY_AUTH_MODE and RAY_AUTH_TOKEN."
         ) from None
     try:

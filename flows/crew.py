@@ -17,6 +17,7 @@ from flows.worker import Fitness, Worker
 _IDLE_S = 60  # Then an actor ends, so that an autoscaler can take its node away.
 _SLOW_START_S, _FAILED_START_S = 20, 300
 _BAD_STARTS, _STRIKES = 3, 5  # In a row, and a node is left out.
+_LEFT_OUT_S = 900  # What looked like its fault may have been an outage.
 _ACTOR: Any = ray.remote(Worker)
 
 
@@ -55,6 +56,7 @@ class Crew:
         self._when_done, self._say = when_done, say
         self.names: dict[str, str] = {}
         self._bad_starts: dict[str, int] = {}
+        self._pardons: dict[str, float] = {}
         self._strikes = Counter[tuple[str, object]]()
         self._demands: list[Any] = []
 
@@ -65,6 +67,7 @@ class Crew:
         for node in self.names.keys() - alive.keys():
             self._say(f"Node {self.names[node]} has left")
         self.names = {node: own["NodeManagerHostname"] for node, own in alive.items()}
+        self.unfit = {node: why for node, why in self.unfit.items() if time.monotonic() < self._pardons[node]}
         nodes = {node: own["Resources"] for node, own in alive.items() if node not in self.unfit}
         self.seats[True] = gpu_seats(nodes, self._workers)
         self.has_gpus |= bool(self.seats[True])
@@ -137,7 +140,8 @@ class Crew:
     def _leave_out(self, node: str, why: str | None) -> None:
         if node in self.names and node not in self.unfit:
             self.unfit[node] = f"Node {self.names[node]} {why}"
-            self._say(f"{self.unfit[node]} It is left out.")
+            self._pardons[node] = time.monotonic() + _LEFT_OUT_S
+            self._say(f"{self.unfit[node]} It is left out for {_LEFT_OUT_S // 60} minutes.")
 
     def doubt(self, node: str) -> None:
         """After one of its actors has died, the idle ones must show that the node itself has not."""
