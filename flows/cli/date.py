@@ -30,11 +30,13 @@ def date(
     ] = None,
 ) -> None:
     """Give each row of a building register the interval in which it was built."""
+    from flows.progress import show_log
     from pipeline.errors import BadSettings
     from pipeline.register.known import agreement
-    from pipeline.register.match import ADDED, date_register
+    from pipeline.register.match import ADDED, ON_IT_M, date_register
     from pipeline.tables.export import save
 
+    show_log()
     check_to(out, to)
     if to.resolve() == register.resolve():
         raise BadSettings(f"{to}: this is the register itself. Choose another --to.")
@@ -45,6 +47,8 @@ def date(
     save(dated, to, "register")
     reasons = dated.iloc[:, ADDED.index("reason") - len(ADDED)].value_counts()
     print(f"{len(dated) - reasons.sum():,} of {len(dated):,} rows dated, and all written to {to}")
+    if beside := (dated.iloc[:, ADDED.index("distance_m") - len(ADDED)] > ON_IT_M).sum():
+        print(f"{beside:>9,}  of those lie over {ON_IT_M:g} m from their building, which may be a neighbour")
     for reason, count in reasons.items():
         print(f"{count:>9,}  {reason}")
     if checked:
@@ -53,6 +57,8 @@ def date(
 
 
 def _agreement(found: dict[str, Any]) -> Iterator[str]:
+    if found["unread"]:
+        yield f"{found['unread']:,} cells of --known hold no single year, and are left out."
     if not (compared := found["compared"]):
         yield f"None of the {found['known']:,} rows with a known year has a building."
         return

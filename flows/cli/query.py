@@ -37,6 +37,7 @@ def query(
         Literal["all", "built", "gone"] | None, typer.Option(help="Count them: in all, or by interval.")
     ] = None,
     regions: Annotated[Path | None, typer.Option(metavar="FILE", help="Count them in each of its polygons.")] = None,
+    layer: Annotated[str | None, typer.Option(metavar="NAME", help="Of a polygon file that has several.")] = None,
     form: Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the rows.")] = "table",
     to: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv, .json, .geojson, .gpkg or .parquet file instead.")
@@ -54,6 +55,7 @@ def query(
         if to.resolve() in [own.resolve() for own in (within, regions) if own]:
             raise BadSettings(f"{to}: this holds the polygons that you gave. Choose another --to.")
     conditions: dict[str, Any] = {"point": point, "bbox": bbox, "within": within, "min_confidence": min_confidence}
+    conditions["layer"] = layer
     conditions |= {"built_between": built_between, "gone_between": gone_between, "standing_in": standing_in}
     if count or regions:
         found, name, as_list = (

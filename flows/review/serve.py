@@ -38,6 +38,8 @@ def serve(folder: RunFolder, port: int, open_browser: bool) -> None:
         with _ended_by_signals(server), TemporaryDirectory(prefix="mapstrata-review-") as private:
             print(address, flush=True)
             print("Open that address in a browser on this machine. Ctrl-C ends the review.", file=sys.stderr)
+            if not desk.shown.book.can_publish:
+                print("These tables are of an earlier release. Only its next run applies corrections.", file=sys.stderr)
             if open_browser:
                 Thread(target=webbrowser.open, args=[_forwarder(Path(private), address)], daemon=True).start()
             server.run([listener])
@@ -73,7 +75,7 @@ def _forwarder(private: Path, address: str) -> str:
 
 
 def _publish(desk: Desk) -> None:
-    if not (desk.shown.edits or desk.shown.book.corrections):
+    if not desk.shown.book.can_publish or not (desk.shown.edits or desk.shown.book.corrections):
         return
     if desk.shown.edits:
         print("Updating the tables...", file=sys.stderr)

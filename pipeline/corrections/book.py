@@ -30,7 +30,9 @@ class Book:
         ids = matched_ids([own for own in stored if own.name not in self._applied], self._parts["buildings"])
         ids = {name: own for name, own in ids.items() if own not in self._applied.values()} | self._applied
         self.corrections = {ids[own.name]: own for own in stored if own.name in ids}
-        self.unmatched = [own for own in stored if own.name not in ids]
+        partly = set(manifest.get("corrections", {}).get("unmatched", ())) & set(self._applied)  # An edition has gone.
+        self.unmatched = [own for own in stored if own.name not in ids or own.name in partly]
+        self.can_publish = "corrections" in manifest
         self._found = lru_cache(256)(self._find)
 
     def rows(self, ids: list[int]) -> Rows:
@@ -73,7 +75,7 @@ class Book:
         seen, own = self._found(building_id)[1], self.corrections.get(building_id)
         if state not in ("present", "absent") or not pd.notna(seen.loc[seen["year"] == year, "sheet"]).any():
             raise BadSettings(f"building {building_id}: cannot be {state} in {year}. Give a year with a sheet on it.")
-        verdict = "accepted" if own and own.verdict == "accepted" else None
+        verdict = own.verdict if own and (own.verdict, state) != ("rejected", "present") else None
         self._change(building_id, verdict=verdict, states=(own.states if own else {}) | {year: state})
 
     def forget(self, building_id: int) -> None:

@@ -1,5 +1,6 @@
 """How well the intervals agree with years that the register already knows."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +23,7 @@ def agreement(dated: pd.DataFrame, column: str) -> dict[str, Any]:
     cells, years = own[name].astype("str").str.strip(), {}
     for cell in cells.dropna().unique():
         with suppress(ValueError):
-            years[cell] = parse_year(cell)
+            years[cell] = parse_year(re.sub(r"^(\d{4})[01]\d[0-3]\d$", r"\1", cell))
     known = cells.map(years).astype("Int32")
     if len(own) and not years:
         raise BadRegister(f"--known: the column {name} holds no years. Give one with years like 1950, or dates.")
@@ -31,6 +32,7 @@ def agreement(dated: pd.DataFrame, column: str) -> dict[str, Any]:
     inside, widths = ~early & ~late, (rows["first_seen"] - rows["built_after"]).dropna()
     return {
         "known": int(known.count()),
+        "unread": int(((cells.fillna("") != "") & known.isna()).sum()),
         "compared": len(rows),
         "inside": int(inside.sum()),
         "earlier": int(early.sum()),

@@ -23,6 +23,7 @@ from pipeline.tables.publish import Publication
 from pipeline.tables.query import mapped_bounds
 
 MAX_DISTANCE_M = 10.0
+ON_IT_M, _OVERLAP = 3.0, 0.2  # A point so near, or a footprint that shares so much, is not taken to a neighbour.
 ADDED = ["building_id", *YEARS, "confidence", "flags", "distance_m", "reason"]
 _TYPES = {"building_id": "Int64", "confidence": "float32", "flags": "str"} | dict.fromkeys(YEARS, "Int32")
 
@@ -50,11 +51,13 @@ def date_register(
     index = shapely.STRtree(shapes)
 
     def candidates(part: Location) -> list[pd.DataFrame]:
-        return [_best(_ranked(pairs, shapes, standing_in)) for pairs in nearby([part], index, max_distance)]
+        return [
+            _best(_ranked(pairs, shapes, standing_in, max_distance)) for pairs in nearby([part], index, max_distance)
+        ]
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
         found = [pairs for own in threads.map(candidates, tables.parts("buildings")) for pairs in own]
-    nothing = pd.DataFrame(columns=[*_TYPES, "asker", "distance_m", "overlap", "is_other_time"])
+    nothing = pd.DataFrame(columns=[*_TYPES, "asker", "distance_m", "overlap", "is_other_time", "is_on_it"])
     best = _best(pd.concat(found) if found else nothing).set_index("asker")
     is_other_time = best["is_other_time"].to_numpy(bool)
     ours = best[~is_other_time].astype(_TYPES | {"distance_m": "float64"}).reindex(range(len(table)))
@@ -72,17 +75,23 @@ def date_register(
     return beside(table, ours[ADDED].round({"distance_m": 2, "confidence": 2}).set_axis(table.index))
 
 
-def _ranked(pairs: pd.DataFrame, shapes: NDArray[Any], year: int | None) -> pd.DataFrame:
-    own, overlap = shapes[pairs["asker"]], np.zeros(len(pairs))
-    meet = np.flatnonzero((pairs["distance_m"] == 0) & (shapely.area(own) > 0))
-    overlap[meet] = shapely.area(shapely.intersection(own[meet], pairs["geometry"].to_numpy()[meet]))
+def _ranked(pairs: pd.DataFrame, shapes: NDArray[Any], year: int | None, max_distance: float) -> pd.DataFrame:
+    own, found, overlap = shapes[pairs["asker"]], pairs["geometry"].to_numpy(), np.zeros(len(pairs))
+    is_on_it, is_near = pairs["distance_m"].to_numpy() <= ON_IT_M, np.ones(len(pairs), bool)
+    areas = np.flatnonzero(shapely.area(own) > 0)
+    overlap[areas] = shapely.area(shapely.intersection(own[areas], found[areas]))
+    is_on_it[areas] = overlap[areas] > _OVERLAP * np.minimum(shapely.area(own[areas]), shapely.area(found[areas]))
+    # From edge to edge, every neighbour would be near.
+    is_near[areas] = is_on_it[areas] | shapely.dwithin(shapely.centroid(own[areas]), found[areas], max_distance)
     is_other_time = (
         pairs["gone_by"].notna() if year is None else (pairs["gone_by"] <= year) | (pairs["built_after"] >= year)
     )
-    return pairs.drop(columns="geometry").assign(overlap=overlap, is_other_time=is_other_time.fillna(False))
+    ranks = {"overlap": overlap, "is_on_it": is_on_it, "is_other_time": is_other_time.fillna(False)}
+    return pairs.drop(columns="geometry").assign(**ranks)[is_near]
 
 
 def _best(pairs: pd.DataFrame) -> pd.DataFrame:
     """For each row of the register. Of buildings that fit it equally, the one that was seen last."""
-    order = {"is_other_time": True, "overlap": False, "distance_m": True, "last_seen": False, "building_id": True}
+    order = {"is_on_it": False, "is_other_time": True, "overlap": False, "distance_m": True}
+    order |= {"last_seen": False, "building_id": True}
     return pairs.sort_values(list(order), ascending=list(order.values())).drop_duplicates("asker")

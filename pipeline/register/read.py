@@ -1,5 +1,6 @@
 """A register of any format, as its own rows with a shape for each."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,13 @@ from pyproj import CRS
 
 from pipeline.catalogue.rows import parse_crs
 from pipeline.errors import BadRegister
-from pipeline.gis_files import read_layer, reading
+from pipeline.gis_files import distinct, read_layer, reading, with_index
 from pipeline.grid import LON_LAT, transformer
 from pipeline.register.columns import coordinate_columns
 from pipeline.register.sheets import read_csv, read_workbook
 from pipeline.spreadsheet import parse_number
 
+log = logging.getLogger(__name__)
 MAX_BYTES = 4 * 10**9
 _AROUND_M = 20_000
 
@@ -41,9 +43,10 @@ class Register:
         """Its rows in its own CRS, and their shapes in the run's, with None for a row that has none."""
         table = self._table()
         if not isinstance(table, gpd.GeoDataFrame):
-            shapes = self._shapes(table)
-            table = table.rename(columns={"geometry": "geometry_text"})
-            table = gpd.GeoDataFrame(table, geometry=gpd.GeoSeries(shapes, table.index))
+            name = distinct(["geometry"], map(str, table.columns))[0]
+            table = gpd.GeoDataFrame(
+                table.assign(**{name: gpd.GeoSeries(self._shapes(table), table.index)}), geometry=name
+            )
         try:
             stated = parse_crs(self.crs) if self.crs else table.crs and table.crs.to_wkt()
         except ValueError as error:
@@ -64,11 +67,11 @@ class Register:
             raise BadRegister(f"{path}: is over {MAX_BYTES / 1e9:.0f} GB, which is the limit. Split it by region.")
         if (suffix := path.suffix.lower()) in (".csv", ".tsv", ".txt"):
             return read_csv(path, self.xy)
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        if suffix in (".xlsx", ".xlsm"):
             return read_workbook(path, self.xy, self.layer)
         with reading(path):
             if suffix == ".parquet" and path.is_file() and b"geo" not in (pq.read_schema(path).metadata or {}):
-                return pd.read_parquet(path, dtype_backend="numpy_nullable")
+                return with_index(pd.read_parquet(path, dtype_backend="numpy_nullable"))
         return read_layer(path, self.layer)
 
     def _shapes(self, table: pd.DataFrame) -> NDArray[Any]:
@@ -77,6 +80,7 @@ class Register:
             which = " or ".join(", ".join(names[n] for n in own) for own in found[:4])
             cause = f"its coordinates could be {which}" if found else "has no columns of coordinates"
             raise BadRegister(f"{self}: {cause}. Name them with --xy EAST NORTH.")
+        log.info("Coordinates: %s. --xy names others", " and ".join(names[n] for n in found[0]))
         columns = [table.iloc[:, number] for number in found[0]]
         if len(columns) == 1:
             shapes = shapely.from_wkt(columns[0].astype("str").fillna("").to_numpy(object), on_invalid="ignore")
@@ -111,7 +115,13 @@ class Register:
                 "Name the columns with --xy EAST NORTH, or swap them in the file."
             )
         if not count and not CRS(crs).is_geographic and on_the_maps(xy, LON_LAT):
-            raise BadRegister(f"{self}: its coordinates are degrees, but its CRS is projected. Give --crs {LON_LAT}.")
+            raise BadRegister(
+                f"{self}: its coordinates are degrees, but its CRS is projected. Leave out --crs, or give --xy."
+            )
+        if not count and not CRS(crs).is_geographic and on_the_maps(1000 * xy, crs):
+            raise BadRegister(
+                f"{self}: its coordinates are a thousand times too small. Take out their thousands marks."
+            )
 
 
 def numbers(cells: pd.Series) -> NDArray[np.float64]:

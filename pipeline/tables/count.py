@@ -20,18 +20,19 @@ def count(out: Address, by: By = "all", regions: Polygons | None = None, **condi
     """The number of `buildings` that meet the conditions of `query`, in each interval and region.
 
     A building counts for the regions that hold a point inside it, so for one only where they do not overlap.
-    A region's rows have its own columns and its polygon. Without regions, `geometry` is empty.
+    A region's rows have its own columns and its polygon, in its own CRS. Without regions, `geometry` is empty.
     """
     if by not in _INTERVALS:
         raise BadSettings(f"--count: cannot count by {by!r}. Give one of {', '.join(_INTERVALS)}.")
     asked, run = Conditions(**conditions), RunFolder(out).existing()
     keys = ["region", *_INTERVALS[by], *["certain"] * asked.possibly]
     areas = gpd.GeoDataFrame(geometry=[None], crs=run["crs"])
+    placed = areas.geometry
     if regions is not None:
-        areas = read_regions(regions, run["crs"], mapped_bounds(run))
-    shapes, counted = areas.geometry.to_numpy(), []
+        areas, placed = read_regions(regions, asked.layer, run["crs"], mapped_bounds(run))
+    shapes, counted = placed.to_numpy(), []
     shapely.prepare(shapes)
-    for found in batches(out, asked, None if regions is None else shapely.box(*areas.total_bounds)):
+    for found in batches(out, asked, None if regions is None else shapely.box(*placed.total_bounds)):
         rows = pd.DataFrame(found).assign(region=0, buildings=1)
         if regions is not None:
             region, row = shapely.STRtree(found.representative_point()).query(shapes, "intersects")

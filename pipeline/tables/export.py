@@ -8,12 +8,14 @@ import pandas as pd
 
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
+from pipeline.gis_files import distinct, layer_names
 from pipeline.grid import LON_LAT
 from pipeline.storage.parquet import encoded
 from pipeline.tables.colours import qgis_style
 from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
+_OUR_LAYERS = {"buildings", "counts", "register"}
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 # What a spreadsheet would run. A sign before nothing but figures, as in a number or a phone number, is harmless.
 _FORMULA = r"^\s*(?:[=@]|[+-].*[^\d\s.,'/()+eE-])"
@@ -40,7 +42,7 @@ def as_text(rows: pd.DataFrame, form: str) -> str:
         cells = {name: _inert(own) if own.dtype.kind == "O" else own for name, own in rows.items()}
         return str(pd.DataFrame(cells).to_csv(index=False, header=_inert(rows.columns.to_series()).tolist()))
     if form == "json":
-        return f"{rows.to_json(orient='records', date_format='iso')}\n"
+        return f"{rows.to_json(orient='records', date_format='iso', double_precision=15)}\n"
     if rows.empty:
         return "  ".join(rows.columns) + "\n"
     return f"{rows.astype('string').fillna('-').to_string(index=False)}\n"
@@ -55,6 +57,13 @@ def _inert(cells: pd.Series) -> pd.Series:
 def check_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise BadSettings(f"{path}: no format has this ending. End the name in one of {', '.join(SUFFIXES)}.")
+    if (
+        path.suffix.lower() == ".gpkg"
+        and path.is_file()
+        and path.stat().st_size
+        and (others := set(layer_names(path)) - _OUR_LAYERS)
+    ):
+        raise BadSettings(f"{path}: holds the layer {min(others)}, which would be lost. Choose another --to.")
 
 
 def save(
@@ -72,15 +81,25 @@ def save(
             if (suffix := path.suffix.lower()) in (".csv", ".json"):
                 draft.write_text(as_text(as_list(table), suffix[1:]), encoding="utf-8", newline="")
             elif suffix == ".parquet":
-                draft.write_bytes(encoded(as_rows(table)))
+                draft.write_bytes(encoded(as_rows(_storable(table, "bbox"))))
             elif suffix == ".geojson":
-                table.to_crs(LON_LAT).to_file(draft, layer=layer, use_arrow=True)
+                _storable(table).to_crs(LON_LAT).to_file(draft, layer=layer, use_arrow=True)
             else:
-                _write_geopackage(table, draft, layer)
+                _write_geopackage(_storable(table), draft, layer)
     except (OSError, DataSourceError, DataLayerError) as error:
         raise BadSettings(
             f"{path}: cannot be written ({getattr(error, 'strerror', error)}). Choose another --to."
         ) from error
+
+
+def _storable(table: gpd.GeoDataFrame, *reserved: str) -> gpd.GeoDataFrame:
+    """GDAL takes names that differ in case alone for one, and crashes if that is the geometry's."""
+    if table.geometry.name == "geometry" and [*table.columns] == distinct(table.columns, reserved):
+        return table
+    own = without_shapes(table)
+    return gpd.GeoDataFrame(
+        own.set_axis(distinct(own, ["geometry", *reserved]), axis=1), geometry=table.geometry.values
+    )
 
 
 def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:

@@ -20,10 +20,6 @@ _TYPES = ["Point", "LineString", "LineString", "Polygon", "MultiPoint", "MultiLi
 
 def as_rows(table: gpd.GeoDataFrame) -> pa.Table:
     """Written as Parquet, these are GeoParquet."""
-    if "bbox" in table:  # A user's own.
-        table = table.rename(columns={"bbox": "bbox_own"})
-    if table.geometry.name != "geometry":
-        table = table.rename(columns={"geometry": "geometry_own"}).rename_geometry("geometry")
     shapes = table.geometry.to_numpy()
     kinds = np.unique(shapely.get_type_id(shapes))
     rows = pa.Table.from_pandas(table.to_wkb(), preserve_index=False)

@@ -36,6 +36,7 @@ class Conditions:
     point: tuple[float, float] | None = None
     bbox: LonLatBox | None = None
     within: Polygons | None = None
+    layer: str | None = None  # Of a polygon file that has several.
     built_between: tuple[int, int] | None = None
     gone_between: tuple[int, int] | None = None
     standing_in: int | None = None
@@ -111,7 +112,9 @@ def _places(asked: Conditions, run: dict[str, Any]) -> Iterator[BaseGeometry]:
     for box in filter(None, (asked.point and (*asked.point, *asked.point), asked.bbox)):
         yield box_on_ground(checked_box(box), mapped_bounds(run), run["crs"])
     if asked.within is not None:
-        shapely.prepare(ground := read_regions(asked.within, run["crs"], mapped_bounds(run)).union_all())
+        shapely.prepare(
+            ground := read_regions(asked.within, asked.layer, run["crs"], mapped_bounds(run))[1].union_all()
+        )
         yield ground
 
 

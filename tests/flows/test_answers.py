@@ -196,7 +196,9 @@ def test_an_old_register_matches_the_buildings_of_its_year_and_keeps_its_own_nam
         ("x,y\n1199000,2602000", "--crs EPSG:2056", "swapped"),
         ("x,y\n2602000,1199000", "", "projected, such as 2602000, but it has no CRS. The run's own would fit"),
         ("x,y\n7.46,46.95", "--crs EPSG:2056", "are degrees"),
-        ("lon,lat\n7,46,46,95", "", "Quote the cells"),
+        ("lon,lat\n7,46,46,95", "", "more cells"),
+        ('n,lon,lat\n"Post,7,46\n"Krone",7,46', "", "quote is left open"),
+        ('x,y\n"2602,000","1199,000"', "--crs EPSG:2056", "thousands marks"),
         ("lon,lat\n7°27'E,46°57'N", "", "no coordinates"),
         ("a,b\n1,2", "", "--xy"),
         ("lon,lng,lat\n1,2,3", "", "could be lon, lat or lng, lat"),
@@ -206,7 +208,7 @@ def test_an_old_register_matches_the_buildings_of_its_year_and_keeps_its_own_nam
 def test_a_bad_register_gets_one_line_that_names_the_cause(out, mapstrata, tmp_path, text, flags, cause):
     (tmp_path / "r.csv").write_text(text)
     code, _, error = mapstrata("date", out, tmp_path / "r.csv", "--to", tmp_path / "d.csv", *flags.split())
-    assert (code, error.count("\n")) == (2, 1) and cause in error and not (tmp_path / "d.csv").exists()
+    assert (code, error.count("Error: ")) == (2, 1) and cause in error and not (tmp_path / "d.csv").exists()
 
 
 def test_a_registers_text_is_not_run_by_a_spreadsheet(out, mapstrata, tmp_path):
@@ -214,3 +216,27 @@ def test_a_registers_text_is_not_run_by_a_spreadsheet(out, mapstrata, tmp_path):
     pd.DataFrame({"=name": cells, "lon": 7.46, "lat": 46.94}).to_csv(tmp_path / "r.csv", index=False)
     mapstrata("date", out, tmp_path / "r.csv", "--to", tmp_path / "d.csv")
     assert pd.read_csv(tmp_path / "d.csv")["'=name"].tolist() == [*(f"'{cell}" for cell in cells[:3]), *cells[3:]]
+
+
+def test_a_footprint_of_another_time_is_not_given_its_neighbours_dates(out, every):
+    dated = date_register(out, every.loc[every["gone_by"].notna(), ["geometry"]], max_distance=60)
+    assert set(dated["reason"]) == {"only a demolished building"}
+
+
+@pytest.mark.parametrize("to", ["csv", "gpkg", "parquet", "geojson"])
+def test_odd_column_names_keep_their_cells(out, mapstrata, tmp_path, to):
+    (tmp_path / "r.csv").write_text('"Bau-\njahr",geometry,Geometry,bbox,fid,,lon,lat\n1,2,3,4,5,6,7.46,46.94,,\n')
+    assert mapstrata("date", out, tmp_path / "r.csv", "--to", result := tmp_path / f"d.{to}")[0] == 0
+    read = {"csv": pd.read_csv, "parquet": gpd.read_parquet}.get(to, lambda path: gpd.read_file(path, layer=0))
+    assert read(result).iloc[0, :6].astype(int).tolist() == [1, 2, 3, 4, 5, 6] and "Bau-\njahr" in read(result)
+
+
+def test_a_tables_key_and_a_workbooks_zeros_come_back_and_no_layer_is_lost(out, register, mapstrata, tmp_path):
+    table = register[0].iloc[:2].assign(EGID=[70, 5])
+    table.to_file(tmp_path / "r.gpkg", layer="houses", FID="EGID")
+    assert sorted(date_register(out, tmp_path / "r.gpkg")["EGID"]) == [5, 70]
+    assert "would be lost" in mapstrata("query", out, "--to", tmp_path / "r.gpkg")[2]
+    with pd.ExcelWriter(tmp_path / "r.xlsx") as book:
+        pd.DataFrame({"zip": [123], "lon": 7.46, "lat": 46.94}).to_excel(book, index=False)
+        book.book.active["A2"].number_format = "00000"
+    assert date_register(out, tmp_path / "r.xlsx")["zip"].tolist() == ["00123"]
