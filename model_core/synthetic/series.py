@@ -30,6 +30,8 @@ class Edition(Labelled):
     style: Style
     veils: NDArray[np.uint8]  # Bit n is set under the veil `model_core.paper.VEILS[n]`.
     shift_xy: tuple[float, float] = (0.0, 0.0)
+    descents: tuple[tuple[int, int], ...] = ()  # The ids of each parent and child, for the children that are new here.
+    extended: tuple[int, ...] = ()  # The ids of those that are larger than in the edition before.
 
 
 def make_series(
@@ -46,12 +48,14 @@ def make_series(
     family: Family | None = None,
     restyle: Callable[[Style], Style] = lambda style: style,
     landmarks: tuple[Building, ...] = (),
+    changes: float | None = None,
 ) -> list[Edition]:
     """Draw a series, oldest edition first.
 
     All but the newest edition are displaced by up to `max_shift_px` along each axis, and every
     building is redrawn about `redraw_px` from its place. `landmarks` get the first ids, and
-    `restyle` may change the style that was drawn for each edition.
+    `restyle` may change the style that was drawn for each edition. `changes` is the share of plots
+    that are meant for a merge, a split, a replacement or an extension; without it there are a few plain ones.
     """
     rng = np.random.default_rng(seed)
     town = make_town(
@@ -63,6 +67,7 @@ def make_series(
         village=village,
         large_share=large_share,
         landmarks=landmarks,
+        changes=changes,
     )
     style = random_style(rng, family)
     # Reprints keep most of their plates, so their clutter repeats as exactly as their buildings.
@@ -113,7 +118,10 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
         )
     names = draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
     veils = (tinted | word_area(coarsen(names.pixels)) << 1).astype(np.uint8)
-    return Edition(print_and_scan(rng, plates, style), labels, style, veils)
+    changed = [(n, b) for n, b in enumerate(town.buildings, 1) if number and b.outlines[number - 1] != b.outlines[number]]
+    descents = tuple((n - back, n) for n, building in changed for back in building.parents)
+    extended = tuple(n for n, building in changed if building.extended)
+    return Edition(print_and_scan(rng, plates, style), labels, style, veils, descents=descents, extended=extended)
 
 
 def _redrawn(rng: Generator, outline: Polygon, amount_px: float) -> Polygon:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import contourpy
@@ -12,6 +12,7 @@ from numpy.random import Generator
 from shapely import LineString, Polygon
 from shapely.geometry.base import BaseGeometry
 
+from model_core.synthetic.changes import changed_plot
 from model_core.synthetic.curves import Curve, blob, heading, noise, offset, resample, tangents, wander
 from model_core.synthetic.footprints import Building, history, house, house_size, moved
 
@@ -47,6 +48,7 @@ class Town:
     height: int
     editions: int
     large_share: float
+    changes: float | None = None
     lines: list[Feature] = field(default_factory=list)
     areas: list[Feature] = field(default_factory=list)
     contours: list[Feature] = field(default_factory=list)
@@ -77,11 +79,14 @@ class Town:
 
     def add_plot(self, rng: Generator, shape: Polygon, angle: float, at: Curve) -> None:
         """Give a plot its history, unless something else is in the way."""
-        plot = moved(shape, angle, at)
+        is_changed = self.changes and self.editions > 1 and rng.random() < self.changes
+        changed = changed_plot(rng, shape, self.editions, self.large_share) if is_changed else []
+        plot = moved(shapely.union_all([o for b in changed for o in b.outlines]) if changed else shape, angle, at)
         if self.is_free(plot, gap=1.6):
             self.take(plot)
-            for building in history(rng, shape, self.editions):
-                self.buildings.append(Building(tuple(o and moved(o, angle, at) for o in building.outlines)))
+            for building in changed or history(rng, shape, self.editions, may_change=self.changes is None):
+                outlines = tuple(o and moved(o, angle, at) for o in building.outlines)
+                self.buildings.append(replace(building, outlines=outlines))
 
 
 def _buckets(shape: BaseGeometry, pad: float) -> Iterator[tuple[int, int]]:
@@ -99,9 +104,10 @@ def make_town(
     village: float = 8,
     large_share: float = 0.05,
     landmarks: tuple[Building, ...] = (),
+    changes: float | None = None,
 ) -> Town:
     """A landscape with about `buildings` buildings, in settlements of `village` on average."""
-    town = Town(width, height, editions, large_share)
+    town = Town(width, height, editions, large_share, changes)
     _add_land(rng, town)
     town.buildings += landmarks
     for landmark in landmarks:

@@ -10,7 +10,7 @@ from pipeline.storage.location import Address, Location, locate
 
 FORMAT = 2
 STAGES = ("align", "ingest", "segment", "stitch", "overviews", "report")
-PUBLIC_TABLES = ("buildings", "observations", "missing")
+PUBLIC_TABLES = ("buildings", "observations", "missing", "lineage")
 CUBE_JOURNAL = ".layout.json"
 BEACON = "beacon-"  # In `state/`: a file by which a node proves that it sees this very folder.
 PART = re.compile(r"part-[\w-]+\.parquet")

@@ -26,6 +26,7 @@ from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
 from pipeline.stitch.graph import components
 from pipeline.stitch.identity import Claims, settled_ids
 from pipeline.stitch.ledger import KEPT, Ledger, claim_ids, keep_retired
+from pipeline.stitch.lineage import LINEAGE, trace_lineage
 from pipeline.stitch.places import Place, places_of
 from pipeline.stitch.seams import Picks, crossing_tracks, join_seams, read_chunks
 from pipeline.stitch.tasks import Drafts, beside, noted, task
@@ -38,6 +39,8 @@ from pipeline.tables.publish import Publication
 # A year with no sheet this near is another region's edition, and gets no row. Without a limit, a
 # national series would give each building a row for each of its hundred years.
 _NEARBY_PX = 2048
+_OF_SHEET = ["sheet", "year_from", "symbol_m", "blur_m"]
+_RELATIVES = ["parent_id", "child_id"]
 Compute = Callable[[list[Any]], list[Any]]
 
 
@@ -46,6 +49,7 @@ class DatedPlace:
     note: Location
     buildings: int
     observations: int
+    lineage: int
     demolished: int
     bounds: list[float] | None  # Of every outline of every year.
 
@@ -73,7 +77,7 @@ def date_places(plan: Plan, drafts: Drafts, compute: Compute) -> list[DatedPlace
 
 
 def _handed_over(places: list[Place], groups: list[list[Any]]) -> list[Picks]:
-    """All tracks of a building that crosses between places go to one of those places."""
+    """All tracks of a site that crosses between places go to one of those places."""
     tracks = sorted({(name, track) for group in groups for name, track in group})
     numbers, home = {track: n for n, track in enumerate(tracks)}, {c: n for n, p in enumerate(places) for c in p.own}
     pairs = np.array([(numbers[tuple(group[0])], numbers[tuple(track)]) for group in groups for track in group], int)
@@ -95,8 +99,9 @@ def _date_place(
     grid: Grid,
     area: BaseGeometry | None,
 ) -> dict[str, Any]:
-    named = sheets.dropna(subset="id").drop_duplicates("id").set_index("id")[["sheet", "year_from"]]
+    named = sheets.dropna(subset="id").drop_duplicates("id").set_index("id")[_OF_SHEET]
     observations = join_seams(read_chunks(results, own, picks), grid.resolution_m).join(named, on="sheet_id")
+    observations, lineage = trace_lineage(observations)
     buildings = gpd.GeoDataFrame(date_buildings(observations), crs=grid.crs)
     if area is not None:
         buildings = buildings[buildings.intersects(area)]
@@ -114,8 +119,11 @@ def _date_place(
     write_rows(
         beside(note, "buildings"), as_rows(buildings[["building_id", "geometry", *YEARS, "confidence", "flags"]])
     )
-    gone = int(buildings["gone_by"].count())
-    return {"buildings": len(buildings), "observations": len(seen), "demolished": gone, "bounds": bounds_of(seen)}
+    lineage = lineage.assign(**{column: buildings.index.get_indexer(lineage[column]) for column in _RELATIVES})
+    lineage = lineage[lineage[_RELATIVES].min(axis=1) >= 0].sort_values(["child_id", "parent_id"])
+    write_rows(beside(note, "lineage"), pa.Table.from_pandas(lineage, LINEAGE, preserve_index=False))
+    counts = {"buildings": len(buildings), "observations": len(seen), "lineage": len(lineage)}
+    return counts | {"demolished": int(buildings["gone_by"].count()), "bounds": bounds_of(seen)}
 
 
 def _sheets(plan: Plan) -> pd.DataFrame:
@@ -129,13 +137,17 @@ def _sheets(plan: Plan) -> pd.DataFrame:
         namesakes = [sheet.footprint(job.grid.crs) for sheet in job.sheets if sheet.row.name == row.name]
         bounds = shapely.total_bounds(namesakes or job.footprints).tolist()
         rows.append((None, row.name, row.year, row.year_from, shapely.box(*bounds), True, (row.year, bounds)))
-    return pd.DataFrame(rows, columns=["id", "sheet", "year", "year_from", "ground", "unreadable", "inputs"])
+    sheets = pd.DataFrame(rows, columns=["id", "sheet", "year", "year_from", "ground", "unreadable", "inputs"])
+    # On the ground: the model's pixel, and the coarser of that and the scan's.
+    scales = [sheet.scale_on(job.grid) for sheet in job.sheets]
+    pixels = pd.DataFrame([(1 / job.buildings.card.zoom_from(s), s.zoom) for s in scales]) * job.grid.resolution_m
+    return sheets.assign(symbol_m=pixels[0], blur_m=pixels.max(axis=1))
 
 
 def building_writers(
     places: list[DatedPlace], new: Publication, previous: Publication | None, compute: Compute
 ) -> Iterator[Callable[[], None]]:
-    """Settle the ids, and yield the work of writing `buildings`, `observations` and the ledger."""
+    """Settle the ids, and yield the work of writing `buildings`, `observations`, `lineage` and the ledger."""
     ledger = Ledger(previous)
     asking = {
         place: task(partial(claim_ids, place.table("buildings"), place.table("observations"), parts, place.bounds))
@@ -148,6 +160,7 @@ def building_writers(
         ("observations", "observations", None),
         ("buildings", "buildings", None),
         ("ledger", "buildings", KEPT),
+        ("lineage", "lineage", None),
     ):
         drafts = [
             Draft(place.table(source), getattr(place, source), partial(_with_ids, own, columns))
@@ -162,4 +175,7 @@ def building_writers(
 
 
 def _with_ids(ids: NDArray[np.int64], columns: list[str] | None, rows: pa.Table) -> pa.Table:
-    return with_column(rows.select(columns or rows.column_names), "building_id", ids[rows["building_id"].to_numpy()])
+    rows = rows.select(columns or rows.column_names)
+    for column in {"building_id", *_RELATIVES}.intersection(rows.column_names):
+        rows = with_column(rows, column, ids[rows[column].to_numpy()])
+    return rows

@@ -10,7 +10,7 @@ YEARS = ["built_after", "first_seen", "last_seen", "gone_by"]
 def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
     """One row for each `building`. Only `absent` bounds an interval, at its sheet's `year_from`.
 
-    Each observation also has its sheet's `year_from`.
+    Each observation also has its sheet's `year_from`, and whether it shows the building `extended`.
     """
     present = observations[observations["state"] == "present"].sort_values("year").groupby("building")
     buildings = present.agg(
@@ -28,6 +28,7 @@ def date_buildings(observations: pd.DataFrame) -> pd.DataFrame:
     flagged = {
         "gap": seen.loc[missed & seen["year"].between(seen["first_seen"], seen["last_seen"]), "building"],
         "unaligned": seen.loc[seen["reason"] == "unaligned", "building"],
+        "extended": seen.loc[seen["extended"], "building"],
     }
     flags = pd.Series("", buildings.index, dtype="str")
     for flag, holders in flagged.items():

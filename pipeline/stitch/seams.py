@@ -11,11 +11,12 @@ import shapely
 from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
 from pipeline.segment.chunk import CHUNK_RESULT
 from pipeline.stitch.graph import components
+from pipeline.stitch.sites import shared_sites
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows
 
 # When the parts of a building disagree about a year, the first of these holds.
-_PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
+PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
 _MOST_SLENDER = 100  # Length over width, were the outline a straight ribbon.
 
 
@@ -47,21 +48,25 @@ def read_chunks(results: Location, names: Sequence[str], picks: Picks) -> pd.Dat
 def crossing_tracks(
     results: Location, own: list[str], around: list[str], pixel_m: float
 ) -> list[list[tuple[str, int]]]:
-    """For each building that both a place and the chunks around it have found, its tracks, by chunk and number."""
+    """For each site that both a place and the chunks around it have found, its tracks, by chunk and number.
+
+    A site is a building with all that stood on its ground before and after, so lineage never leaves a place.
+    """
     names = np.array(sorted([*own, *around]))
     rows = read_chunks(results, names.tolist(), Picks())
-    tracks = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]]).drop_duplicates("track")
-    is_own = pd.Series(np.isin(names, own)[tracks["chunk"]], tracks.index).groupby(tracks["building"])
+    rows["building"] = building = _buildings(rows, pixel_m)[rows["track"]]
+    tracks = rows.assign(site=components(building[shared_sites(rows)], len(rows))[building]).drop_duplicates("track")
+    is_own = pd.Series(np.isin(names, own)[tracks["chunk"]], tracks.index).groupby(tracks["site"])
     crossing = tracks[is_own.transform("any") & ~is_own.transform("all")]
     groups: dict[int, list[tuple[str, int]]] = {}
-    for building, chunk, track in crossing[["building", "chunk", "own_track"]].to_numpy().tolist():
-        groups.setdefault(building, []).append((str(names[chunk]), track))
+    for site, chunk, track in crossing[["site", "chunk", "own_track"]].to_numpy().tolist():
+        groups.setdefault(site, []).append((str(names[chunk]), track))
     return list(groups.values())
 
 
 def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
     """One row for each building and year. Buildings are numbered from 0, in the column `building`."""
-    rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(_PRECEDENCE))
+    rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(PRECEDENCE))
     rows["confidence"] = rows.groupby("building")["confidence"].transform("max")
     rows = rows.sort_values(["building", "year", "rank", "score"], ascending=[True, True, True, False], kind="stable")
     joined = rows.drop_duplicates(["building", "year"]).set_index(["building", "year"])

@@ -31,6 +31,8 @@ def as_rows(table: gpd.GeoDataFrame) -> pa.Table:
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
     """One after the other, with metadata that is true of them all."""
+    if "geometry" not in tables[0].column_names:
+        return pa.concat_tables(tables)
     columns = [_geo(table.schema) for table in tables]
     types = {kind for column in columns for kind in column["geometry_types"]}
     return _described(pa.concat_tables(tables, promote_options="permissive"), columns[0]["crs"], types)

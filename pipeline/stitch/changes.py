@@ -1,0 +1,91 @@
+"""What became of a footprint from one sighting to the next, to judge by the outlines."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+_SAME_SCALE = 1.3
+_DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.7
+_INSIDE, _MOST_GROWTH = 0.85, 2.3  # An extension holds the old building, and does not dwarf it.
+_LEAST_GROWTH = 1.2
+_MOVED_EDGE = 0.15  # Of the side. A building whose box and area have changed less is the same.
+_CHANGED_PX = 1.5
+_WING_PX = 2.0
+_WITNESSES = (0, 1), (1, 1), (0, 2)  # So many rows before and after one.
+_RIM = 0.7
+_HELD = 0.75
+
+
+class Sightings:
+    """The `present` rows, ordered by building and year, with the `symbol_m` and `blur_m` of their sheets."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.building, self.year, self.shape, self._symbol_m, self.blur_m = (
+            rows[column].to_numpy() for column in ("building", "year", "geometry", "symbol_m", "blur_m")
+        )
+        self.area = shapely.area(self.shape)
+        self.is_first, self.is_last = np.diff(self.building, prepend=-1) != 0, np.diff(self.building, append=-1) != 0
+
+    def are_comparable(self, old: Rows, new: Rows) -> Mask:
+        """A smaller scale draws one block for several houses, and every house too large."""
+        return np.asarray(~(np.abs(np.log(self._symbol_m[old] / self._symbol_m[new])) > np.log(_SAME_SCALE)))
+
+    def shared(self, old: Rows, new: Rows) -> NDArray[np.float64]:
+        return np.asarray(shapely.area(shapely.intersection(self.shape[old], self.shape[new])))
+
+    def reshaped(self) -> Rows:
+        """The rows that may differ from their building's next. Boxes and areas spare most the cost of overlay."""
+        old = np.flatnonzero(~self.is_last)
+        moved = np.abs(np.diff(shapely.bounds(self.shape), axis=0)[old]).max(axis=1)
+        has_moved = moved > np.fmax(_MOVED_EDGE * np.sqrt(self.area[old]), _CHANGED_PX * self.blur_m[old])
+        has_grown = np.abs(np.log(self.area[old + 1] / self.area[old])) > np.log(_LEAST_GROWTH)
+        return old[(has_moved | has_grown) & self.are_comparable(old, old + 1)]
+
+    def are_different(self, old: Rows, new: Rows) -> Mask:
+        """Neither the same building drawn a little to one side, nor one with a wing more or less."""
+        shared, areas = self.shared(old, new), self.area[[old, new]]
+        smaller, larger = areas.min(axis=0), areas.max(axis=0)
+        is_wing = (shared > _INSIDE * smaller) & (larger < _MOST_GROWTH * smaller)
+        differs = (shared < _DIFFERENT_IOU * (smaller + larger - shared)) & ~is_wing
+        before, after = self.shape[old[differs]], self.shape[new[differs]]
+        shared = shapely.area(shapely.intersection(_centred(before), _centred(after)))
+        unshared = areas.sum(axis=0)[differs] - 2 * shared
+        rim = shapely.length([before, after]).min(axis=0) * self._blur_m(old, new)[differs]
+        differs[differs] = (shared < _DIFFERENT_CENTRED_IOU * (shared + unshared)) & (unshared > _RIM * rim)
+        return np.asarray(differs)
+
+    def are_extended(self, old: Rows, new: Rows) -> Mask:
+        """Larger by a wing, and not all round, as heavier ink makes it."""
+        grown = self.area[new] > _LEAST_GROWTH * self.area[old]
+        grown[grown] = self.shared(old[grown], new[grown]) > _HELD * self.area[old[grown]]
+        added = shapely.difference(self.shape[new[grown]], self.shape[old[grown]])
+        grown[grown] = ~shapely.is_empty(shapely.buffer(added, -_WING_PX / 2 * self._blur_m(old, new)[grown], 1))
+        return np.asarray(grown)
+
+    def lasting(self, test: Callable[[Rows, Rows], Mask], old: Rows, life: Rows) -> Rows:
+        """Those of the rows `old` for which the test holds with the next row, and between the rows around the two.
+
+        One badly read edition then changes nothing. Only rows of the same `life` are asked.
+        """
+        old = old[life[old] == life[old + 1]]
+        for back, on in _WITNESSES:
+            before, after = (old - back).clip(0), (old + on).clip(max=len(life) - 1)
+            fails = (life[before] == life[old]) & (life[after] == life[old]) & (after - before == back + on)
+            fails &= self.are_comparable(before, after)
+            fails[fails] = ~test(before[fails], after[fails])
+            old = old[~fails]
+        return old
+
+    def _blur_m(self, old: Rows, new: Rows) -> NDArray[np.float64]:
+        return np.asarray(np.maximum(self.blur_m[old], self.blur_m[new]))
+
+
+def _centred(shapes: NDArray[np.object_]) -> NDArray[np.object_]:
+    centres = shapely.get_coordinates(shapely.centroid(shapes)).repeat(shapely.get_num_coordinates(shapes), axis=0)
+    return np.asarray(shapely.make_valid(shapely.transform(shapes, lambda xy: xy - centres)))
