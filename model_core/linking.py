@@ -18,6 +18,7 @@ from model_core.tracks import Detection, Sighting, Track, TrackBook
 
 # Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
 _SEED_SCORES = (0.55, 0.28)
+_REREAD_SCORE = 0.45
 _CELLS_A_BATCH = {"cpu": 24 * 9, "cuda": 1024 * 9}
 _LONG_PX = 30
 _STUB_PX = 40
@@ -29,6 +30,10 @@ class _Prompt:
     window: Window
     score: float
     continues: bool = False  # It is the stub of a building that ran over a window's edge.
+
+    @classmethod
+    def of(cls, detection: Detection) -> "_Prompt":
+        return cls(np.array(detection.box), Window.around(np.array(detection.box)), detection.score)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,28 +48,42 @@ class Linker:
     def link(self, detections: list[list[Detection]], bounds: Box) -> list[Track]:
         """Tracks for the detections that meet `bounds`; both are in model pixels."""
         book = TrackBook(detections)
+        inside = [[d for d in found if box_iou(d.box, bounds)] for found in detections]
+        newest_first = list(enumerate(inside))[::-1]
         for least in _SEED_SCORES:
-            for seed in reversed(range(len(self.frames))):
-                fresh = [d for d in detections[seed] if d.score >= least and not d.explained and box_iou(d.box, bounds)]
-                prompts = [_Prompt(np.array(d.box), Window.around(np.array(d.box)), d.score) for d in fresh]
+            for seed, found in newest_first:
+                fresh = [d for d in found if d.score >= least and not d.explained]
+                prompts = [_Prompt.of(detection) for detection in fresh]
                 for detection in fresh:
                     detection.explained = True
                 while prompts:
                     prompts = [p for p in self._enter(book, seed, prompts) if box_iou(tuple(p.box), bounds)]
+            for edition, found in newest_first:
+                self._reread(book, edition, [d for d in found if d.score >= _REREAD_SCORE])
         return book.tracks
+
+    def _reread(self, book: TrackBook, edition: int, found: list[Detection]) -> None:
+        """Memory keeps a building to its shape and its window, even where the map has joined or replaced it."""
+        prompts = {_Prompt.of(d): d for d in sorted(found, key=lambda d: -d.score) if book.disputes(edition, d)}
+        seen = dict(self._track(edition, list(prompts), []))
+        for prompt, detection in prompts.items():
+            if not _stubs(seen[prompt][edition].footprint, prompt.window):
+                book.correct(edition, detection, seen[prompt][edition])
 
     def _enter(self, book: TrackBook, seed: int, prompts: list[_Prompt]) -> Iterator[_Prompt]:
         """Track and record the prompts, and yield those that follow long buildings onwards."""
-        seen = dict(self._track(seed, prompts))
+        # Back through the older editions, then on through the newer.
+        seen = dict(self._track(seed, prompts, [*range(seed - 1, -1, -1), *range(seed + 1, len(self.frames))]))
         for prompt in prompts:
             stubs = _stubs(seen[prompt][seed].footprint, prompt.window)
             if book.enter(seed, prompt.score, seen[prompt], partial=prompt.continues or bool(stubs)):
                 for stub in stubs:
                     yield _Prompt(stub, Window.around(stub + np.array([-1, -1, 1, 1]) * 25), prompt.score, True)
 
-    def _track(self, seed: int, prompts: list[_Prompt]) -> Iterator[tuple[_Prompt, dict[int, Sighting]]]:
-        """Follow each prompt back through the older editions that cover it, then on through the newer."""
-        others = [*range(seed - 1, -1, -1), *range(seed + 1, len(self.frames))]
+    def _track(
+        self, seed: int, prompts: list[_Prompt], others: list[int]
+    ) -> Iterator[tuple[_Prompt, dict[int, Sighting]]]:
+        """Follow each prompt through those of the `others` that cover it."""
         alike: dict[tuple[int, tuple[int, ...]], list[_Prompt]] = defaultdict(list)
         # Neighbours go into the same batch, where they share cells.
         for prompt in sorted(prompts, key=lambda p: (p.window.row // 8, p.window.column)):

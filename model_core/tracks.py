@@ -15,6 +15,8 @@ SAME_GROUND = 0.5  # Share of the smaller of two footprints in one edition.
 _SAME_SHAPE_IOU = 0.6  # Between footprints in different editions.
 JOINT_AREA_PX = 12  # Between two parts of a long building.
 _UNDETECTED_SCORE = 0.1
+_FIT_IOU = 0.75  # Between the boxes of a detection and a footprint that are the very same.
+_SURER = 0.15  # By so much the detector must prefer another reading.
 
 
 @dataclass(eq=False)
@@ -114,6 +116,33 @@ class TrackBook:
         whole = twin or Track()
         self._join(whole, track)
         return whole
+
+    def disputes(self, edition: int, detection: Detection) -> bool:
+        """Whether tracks hold some of the detection's ground, and none in its shape."""
+        near = [track for track in self._claims[edition].near(detection.box) if track in self._tracks]
+        held = [f for track in near if (f := track.footprints.get(edition)) and box_iou(f.box, detection.box)]
+        return bool(held) and all(box_iou(footprint.box, detection.box) < _FIT_IOU for footprint in held)
+
+    def correct(self, edition: int, detection: Detection, sighting: Sighting) -> None:
+        """Put what a prompt shows in the place of what was recalled. Of several tracks there, one goes on."""
+        read = Track()
+        self._weigh(read, edition, sighting, floor=detection.score)
+        if not (own := read.footprints.get(edition)) or box_iou(own.box, detection.box) < _SAME_SHAPE_IOU:
+            return
+        rivals = self._rivals(read, edition)
+        if not rivals:
+            detection.explained = False  # A correction has set its ground free.
+        elif all(not rival.partial and self._support(rival, edition) + _SURER < detection.score for rival in rivals):
+            heir = max(rivals, key=lambda rival: rival.footprints[max(rival.footprints)].area)
+            for rival in rivals:
+                del rival.footprints[edition]
+                rival.scores[edition] = 0.0
+            self._join(heir, read)
+
+    def _support(self, track: Track, edition: int) -> float:
+        footprint = track.footprints[edition]
+        fitting = (d for d in self._matches(edition, footprint) if box_iou(d.box, footprint.box) >= _FIT_IOU)
+        return max((detection.score for detection in fitting), default=0)
 
     def _part_merged(self, seed: int, own: Footprint) -> None:
         """Where one footprint spans `own` and its neighbour an edition away, none of the three is another."""

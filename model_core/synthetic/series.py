@@ -118,7 +118,9 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
         )
     names = draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
     veils = (tinted | word_area(coarsen(names.pixels)) << 1).astype(np.uint8)
-    changed = [(n, b) for n, b in enumerate(town.buildings, 1) if number and b.outlines[number - 1] != b.outlines[number]]
+    changed = [
+        (n, b) for n, b in enumerate(town.buildings, 1) if number and b.outlines[number - 1] != b.outlines[number]
+    ]
     descents = tuple((n - back, n) for n, building in changed for back in building.parents)
     extended = tuple(n for n, building in changed if building.extended)
     return Edition(print_and_scan(rng, plates, style), labels, style, veils, descents=descents, extended=extended)

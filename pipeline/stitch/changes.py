@@ -11,14 +11,15 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _SAME_SCALE = 1.3
-_DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.7
+_DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
 _INSIDE, _MOST_GROWTH = 0.85, 2.3  # An extension holds the old building, and does not dwarf it.
 _LEAST_GROWTH = 1.2
 _MOVED_EDGE = 0.15  # Of the side. A building whose box and area have changed less is the same.
 _CHANGED_PX = 1.5
-_WING_PX = 2.0
+_WING_PX = 3.0
 _WITNESSES = (0, 1), (1, 1), (0, 2)  # So many rows before and after one.
-_RIM = 0.7
+_RIM = 1.0
+_SURE = 0.95
 _HELD = 0.75
 
 
@@ -29,6 +30,7 @@ class Sightings:
         self.building, self.year, self.shape, self._symbol_m, self.blur_m = (
             rows[column].to_numpy() for column in ("building", "year", "geometry", "symbol_m", "blur_m")
         )
+        self.is_sure = (rows["score"] >= _SURE).to_numpy()
         self.area = shapely.area(self.shape)
         self.is_first, self.is_last = np.diff(self.building, prepend=-1) != 0, np.diff(self.building, append=-1) != 0
 
@@ -52,7 +54,9 @@ class Sightings:
         shared, areas = self.shared(old, new), self.area[[old, new]]
         smaller, larger = areas.min(axis=0), areas.max(axis=0)
         is_wing = (shared > _INSIDE * smaller) & (larger < _MOST_GROWTH * smaller)
-        differs = (shared < _DIFFERENT_IOU * (smaller + larger - shared)) & ~is_wing
+        differs = (
+            (shared < _DIFFERENT_IOU * (smaller + larger - shared)) & ~is_wing & self.is_sure[old] & self.is_sure[new]
+        )
         before, after = self.shape[old[differs]], self.shape[new[differs]]
         shared = shapely.area(shapely.intersection(_centred(before), _centred(after)))
         unshared = areas.sum(axis=0)[differs] - 2 * shared
@@ -62,7 +66,7 @@ class Sightings:
 
     def are_extended(self, old: Rows, new: Rows) -> Mask:
         """Larger by a wing, and not all round, as heavier ink makes it."""
-        grown = self.area[new] > _LEAST_GROWTH * self.area[old]
+        grown = (self.area[new] > _LEAST_GROWTH * self.area[old]) & self.is_sure[old] & self.is_sure[new]
         grown[grown] = self.shared(old[grown], new[grown]) > _HELD * self.area[old[grown]]
         added = shapely.difference(self.shape[new[grown]], self.shape[old[grown]])
         grown[grown] = ~shapely.is_empty(shapely.buffer(added, -_WING_PX / 2 * self._blur_m(old, new)[grown], 1))
