@@ -58,8 +58,10 @@ def measure(folder: Path, seeds: range, changes: float) -> dict[str, Tally]:
         archive = SyntheticArchive(make_series(seed, 640, 640, buildings=100, max_shift_px=5, changes=changes))
         own = folder / f"{seed}-{changes}"
         run_serially(archive.write(own / "scans"), own / "out")
-        for name, counts in score(archive, own / "out").items():
+        for name, counts in (scores := score(archive, own / "out")).items():
             totals[name] += counts
+        is_legible = all(e.style.building_fill == "solid" and e.style.scan_pixel <= 2 for e in archive.editions)
+        totals["solid, all above 250 dpi" if is_legible else "other series"] += scores["all three"]
     return totals
 
 
@@ -74,7 +76,7 @@ def main() -> None:
         changed = measure(given.keep or Path(scratch), seeds, changes=0.4)
         calm = measure(given.keep or Path(scratch), seeds[: (len(seeds) + 1) // 2], changes=0)
     for name, own in changed.items():
-        print(f"{name:12} {own.true:5} true  P {own.precision:.3f}  R {own.recall:.3f}  F1 {own.f1:.3f}")
+        print(f"{name:24} {own.true:5} true  P {own.precision:.3f}  R {own.recall:.3f}  F1 {own.f1:.3f}")
     print(f"First and last edition right: {changed['buildings'].dated_share:.3f}")
     print(
         f"With no events: {calm['all three'].predicted} rows of lineage and {calm['extended'].predicted} "

@@ -11,16 +11,14 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _SAME_SCALE = 1.3
+_SURE = 0.95  # The score below which an outline may be the tracker's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
-_INSIDE, _MOST_GROWTH = 0.85, 2.3  # An extension holds the old building, and does not dwarf it.
-_LEAST_GROWTH = 1.2
-_MOVED_EDGE = 0.15  # Of the side. A building whose box and area have changed less is the same.
-_CHANGED_PX = 1.5
+_INSIDE, _MOST_GROWTH = 0.85, 2.3  # What holds the old building and does not dwarf it is no replacement.
+_HELD, _LEAST_GROWTH = 0.75, 1.2  # An extension holds so much of the old building, and is so much larger.
+_MOVED_EDGE = 0.2  # Of the side. A building whose box and area have changed less is the same.
+_RIM_PX = 1.0  # Two drawings of one building differ by a rim this wide.
 _WING_PX = 3.0
 _WITNESSES = (0, 1), (1, 1), (0, 2)  # So many rows before and after one.
-_RIM = 1.0
-_SURE = 0.95
-_HELD = 0.75
 
 
 class Sightings:
@@ -30,13 +28,13 @@ class Sightings:
         self.building, self.year, self.shape, self._symbol_m, self.blur_m = (
             rows[column].to_numpy() for column in ("building", "year", "geometry", "symbol_m", "blur_m")
         )
-        self.is_sure = (rows["score"] >= _SURE).to_numpy()
         self.area = shapely.area(self.shape)
+        self.is_sure = (rows["score"].to_numpy() >= _SURE) & (self.area > 0)
         self.is_first, self.is_last = np.diff(self.building, prepend=-1) != 0, np.diff(self.building, append=-1) != 0
 
     def are_comparable(self, old: Rows, new: Rows) -> Mask:
         """A smaller scale draws one block for several houses, and every house too large."""
-        return np.asarray(~(np.abs(np.log(self._symbol_m[old] / self._symbol_m[new])) > np.log(_SAME_SCALE)))
+        return ~_differ(self._symbol_m[old], self._symbol_m[new], _SAME_SCALE)
 
     def shared(self, old: Rows, new: Rows) -> NDArray[np.float64]:
         return np.asarray(shapely.area(shapely.intersection(self.shape[old], self.shape[new])))
@@ -45,9 +43,8 @@ class Sightings:
         """The rows that may differ from their building's next. Boxes and areas spare most the cost of overlay."""
         old = np.flatnonzero(~self.is_last)
         moved = np.abs(np.diff(shapely.bounds(self.shape), axis=0)[old]).max(axis=1)
-        has_moved = moved > np.fmax(_MOVED_EDGE * np.sqrt(self.area[old]), _CHANGED_PX * self.blur_m[old])
-        has_grown = np.abs(np.log(self.area[old + 1] / self.area[old])) > np.log(_LEAST_GROWTH)
-        return old[(has_moved | has_grown) & self.are_comparable(old, old + 1)]
+        has_moved = moved > np.fmax(_MOVED_EDGE * np.sqrt(self.area[old]), _RIM_PX * self.blur_m[old])
+        return old[has_moved | _differ(self.area[old], self.area[old + 1], _LEAST_GROWTH)]
 
     def are_different(self, old: Rows, new: Rows) -> Mask:
         """Neither the same building drawn a little to one side, nor one with a wing more or less."""
@@ -61,7 +58,7 @@ class Sightings:
         shared = shapely.area(shapely.intersection(_centred(before), _centred(after)))
         unshared = areas.sum(axis=0)[differs] - 2 * shared
         rim = shapely.length([before, after]).min(axis=0) * self._blur_m(old, new)[differs]
-        differs[differs] = (shared < _DIFFERENT_CENTRED_IOU * (shared + unshared)) & (unshared > _RIM * rim)
+        differs[differs] = (shared < _DIFFERENT_CENTRED_IOU * (shared + unshared)) & (unshared > _RIM_PX * rim)
         return np.asarray(differs)
 
     def are_extended(self, old: Rows, new: Rows) -> Mask:
@@ -69,7 +66,9 @@ class Sightings:
         grown = (self.area[new] > _LEAST_GROWTH * self.area[old]) & self.is_sure[old] & self.is_sure[new]
         grown[grown] = self.shared(old[grown], new[grown]) > _HELD * self.area[old[grown]]
         added = shapely.difference(self.shape[new[grown]], self.shape[old[grown]])
-        grown[grown] = ~shapely.is_empty(shapely.buffer(added, -_WING_PX / 2 * self._blur_m(old, new)[grown], 1))
+        grown[grown] = ~shapely.is_empty(
+            shapely.buffer(added, -_WING_PX / 2 * self._blur_m(old, new)[grown], quad_segs=1)
+        )
         return np.asarray(grown)
 
     def lasting(self, test: Callable[[Rows, Rows], Mask], old: Rows, life: Rows) -> Rows:
@@ -77,7 +76,7 @@ class Sightings:
 
         One badly read edition then changes nothing. Only rows of the same `life` are asked.
         """
-        old = old[life[old] == life[old + 1]]
+        old = old[(life[old] == life[old + 1]) & self.are_comparable(old, old + 1)]
         for back, on in _WITNESSES:
             before, after = (old - back).clip(0), (old + on).clip(max=len(life) - 1)
             fails = (life[before] == life[old]) & (life[after] == life[old]) & (after - before == back + on)
@@ -88,6 +87,10 @@ class Sightings:
 
     def _blur_m(self, old: Rows, new: Rows) -> NDArray[np.float64]:
         return np.asarray(np.maximum(self.blur_m[old], self.blur_m[new]))
+
+
+def _differ(a: NDArray[np.float64], b: NDArray[np.float64], factor: float) -> Mask:
+    return np.asarray(np.maximum(a, b) > factor * np.minimum(a, b))
 
 
 def _centred(shapes: NDArray[np.object_]) -> NDArray[np.object_]:

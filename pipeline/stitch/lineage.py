@@ -54,7 +54,13 @@ def trace_lineage(observations: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFram
     )
     extended = np.zeros(len(observations), bool)
     extended[np.flatnonzero(is_present)[seen.lasting(seen.are_extended, reshaped, life) + 1]] = True
-    return _renumbered(observations.assign(extended=extended), is_present, life, lineage), lineage
+    parent, child = np.concatenate(list(pairs.values()), axis=1)
+    displaced = _keys(life[np.r_[parent, child]], seen.year[np.r_[child, parent]])
+    return _renumbered(observations.assign(extended=extended), is_present, life, displaced), lineage
+
+
+def _keys(building: np.ndarray, year: np.ndarray) -> Rows:
+    return np.asarray(building.astype(np.int64) << 32 | year)
 
 
 def _successions(observations: pd.DataFrame, is_present: Mask, seen: Sightings) -> Rows:
@@ -63,13 +69,12 @@ def _successions(observations: pd.DataFrame, is_present: Mask, seen: Sightings) 
     Beside those of two tracks there are the steps of each track that goes on through the change.
     """
     old, new = (is_present.cumsum() - 1)[shared_sites(observations)]
-    building, year = observations["building"].to_numpy(np.int64), observations["year"].to_numpy()
-    keys, telling = building << 32 | year, np.r_[0, (observations["state"] != "unknown").cumsum()]
+    keys = _keys(observations["building"].to_numpy(), observations["year"].to_numpy())
+    telling = np.r_[0, (observations["state"] != "unknown").cumsum()]
 
     def is_silent(own: Rows) -> Mask:
-        first = seen.building[own].astype(np.int64) << 32
-        since, until = keys.searchsorted(first | seen.year[old], "right"), keys.searchsorted(first | seen.year[new])
-        return np.asarray(telling[since] == telling[until])
+        since, until = (_keys(seen.building[own], seen.year[end]) for end in (old, new))
+        return np.asarray(telling[keys.searchsorted(since, "right")] == telling[keys.searchsorted(until)])
 
     goes_on = ~seen.is_last[old] & (np.roll(seen.year, -1)[old] == seen.year[new])
     came_on = ~seen.is_first[new] & (seen.year[new - 1] == seen.year[old])
@@ -93,8 +98,11 @@ def _is_largest(values: np.ndarray, groups: Rows) -> Mask:
     return np.asarray(pd.Series(values).groupby(groups).rank(method="max", ascending=False) == 1)
 
 
-def _renumbered(observations: pd.DataFrame, is_present: Mask, life: Rows, lineage: pd.DataFrame) -> pd.DataFrame:
-    """Each life gets a row for every year of the tracks that it comes from. Where they show another, it is absent."""
+def _renumbered(observations: pd.DataFrame, is_present: Mask, life: Rows, displaced: Rows) -> pd.DataFrame:
+    """Each life gets a row for every year of the tracks that it comes from.
+
+    It is absent where they show another, and in the `displaced` years, when a parent or a child has its ground.
+    """
     track = observations["building"].to_numpy()
     own = np.full(len(track), -1)
     own[is_present] = life
@@ -105,6 +113,7 @@ def _renumbered(observations: pd.DataFrame, is_present: Mask, life: Rows, lineag
     span = rows["year"].where(is_own).groupby(rows["building"])
     is_outside = (rows["year"] < span.transform("min")) | (rows["year"] > span.transform("max"))
     is_absent = ~is_own & ((rows["state"] == "present") | (is_outside & (rows["reason"] == "missed")))
+    is_absent |= ~is_own & np.isin(_keys(rows["building"].to_numpy(), rows["year"].to_numpy()), displaced)
     rows.loc[is_absent, ["state", "reason", "score", "geometry", "extended"]] = "absent", None, 0.0, None, False
     twice = rows[rows["building"].isin(lives.loc[lives.duplicated("building"), "building"])]
     twice = twice.assign(rank=twice["state"].map(PRECEDENCE)).sort_values(["rank", "reason", "score", "sheet_id"])

@@ -19,7 +19,7 @@ def observed(*histories):
         for number, history in enumerate(histories)
         for n, letter in enumerate(history)
     ]
-    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), confidence=1.0, reason=None)
+    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), confidence=1.0, reason=None, extended=False)
 
 
 def dates(row):
