@@ -28,7 +28,7 @@ from pipeline.stitch.identity import Claims, settled_ids
 from pipeline.stitch.ledger import KEPT, Ledger, claim_ids, keep_retired
 from pipeline.stitch.lineage import LINEAGE, trace_lineage
 from pipeline.stitch.places import Place, places_of
-from pipeline.stitch.seams import Picks, crossing_tracks, join_seams, read_chunks
+from pipeline.stitch.seams import Picks, crossing_tracks, join_seams, read_picked
 from pipeline.stitch.tasks import Drafts, beside, noted, task
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import write_rows
@@ -100,7 +100,7 @@ def _date_place(
     area: BaseGeometry | None,
 ) -> dict[str, Any]:
     named = sheets.dropna(subset="id").drop_duplicates("id").set_index("id")[_OF_SHEET]
-    observations = join_seams(read_chunks(results, own, picks), grid.resolution_m).join(named, on="sheet_id")
+    observations = join_seams(read_picked(results, own, picks), grid.resolution_m).join(named, on="sheet_id")
     observations, lineage = trace_lineage(observations)
     buildings = gpd.GeoDataFrame(date_buildings(observations), crs=grid.crs)
     if area is not None:

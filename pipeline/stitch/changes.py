@@ -11,23 +11,26 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _SAME_SCALE = 1.3
-_SURE = 0.95  # The score below which an outline may be the tracker's guess.
+_SURE = 0.9  # The score below which an outline may be the tracker's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
 _INSIDE, _MOST_GROWTH = 0.85, 2.3  # What holds the old building and does not dwarf it is no replacement.
-_HELD, _LEAST_GROWTH = 0.75, 1.2  # An extension holds so much of the old building, and is so much larger.
+_HELD, _LEAST_GROWTH = 0.65, 1.2  # An extension holds so much of the old building, and is so much larger.
 _MOVED_EDGE = 0.2  # Of the side. A building whose box and area have changed less is the same.
 _RIM_PX = 1.0  # Two drawings of one building differ by a rim this wide.
 _WING_PX = 3.0
+_REDRAWN_PX = 1.5
+_DRIFTS = 2.0  # An edition that is drawn anew changes shapes by so many times as much as it moves them.
 _WITNESSES = (0, 1), (1, 1), (0, 2)  # So many rows before and after one.
 
 
 class Sightings:
-    """The `present` rows, ordered by building and year, with the `symbol_m` and `blur_m` of their sheets."""
+    """The `present` rows, ordered by building and year, with `drift_m` and their sheets' `symbol_m` and `blur_m`."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self.building, self.year, self.shape, self._symbol_m, self.blur_m = (
-            rows[column].to_numpy() for column in ("building", "year", "geometry", "symbol_m", "blur_m")
+        self.building, self.year, self.shape, self._symbol_m, self.blur_m, drift_m = (
+            rows[column].to_numpy() for column in ("building", "year", "geometry", "symbol_m", "blur_m", "drift_m")
         )
+        self._doubt_m = np.where(drift_m > _REDRAWN_PX * self.blur_m, _DRIFTS * drift_m, self.blur_m)
         self.area = shapely.area(self.shape)
         self.is_sure = (rows["score"].to_numpy() >= _SURE) & (self.area > 0)
         self.is_first, self.is_last = np.diff(self.building, prepend=-1) != 0, np.diff(self.building, append=-1) != 0
@@ -57,7 +60,7 @@ class Sightings:
         before, after = self.shape[old[differs]], self.shape[new[differs]]
         shared = shapely.area(shapely.intersection(_centred(before), _centred(after)))
         unshared = areas.sum(axis=0)[differs] - 2 * shared
-        rim = shapely.length([before, after]).min(axis=0) * self._blur_m(old, new)[differs]
+        rim = shapely.length([before, after]).min(axis=0) * self._tolerance_m(old, new)[differs]
         differs[differs] = (shared < _DIFFERENT_CENTRED_IOU * (shared + unshared)) & (unshared > _RIM_PX * rim)
         return np.asarray(differs)
 
@@ -67,7 +70,7 @@ class Sightings:
         grown[grown] = self.shared(old[grown], new[grown]) > _HELD * self.area[old[grown]]
         added = shapely.difference(self.shape[new[grown]], self.shape[old[grown]])
         grown[grown] = ~shapely.is_empty(
-            shapely.buffer(added, -_WING_PX / 2 * self._blur_m(old, new)[grown], quad_segs=1)
+            shapely.buffer(added, -_WING_PX / 2 * self._tolerance_m(old, new)[grown], quad_segs=1)
         )
         return np.asarray(grown)
 
@@ -85,8 +88,8 @@ class Sightings:
             old = old[~fails]
         return old
 
-    def _blur_m(self, old: Rows, new: Rows) -> NDArray[np.float64]:
-        return np.asarray(np.maximum(self.blur_m[old], self.blur_m[new]))
+    def _tolerance_m(self, old: Rows, new: Rows) -> NDArray[np.float64]:
+        return np.asarray(np.maximum(self.blur_m[old], self._doubt_m[new]))
 
 
 def _differ(a: NDArray[np.float64], b: NDArray[np.float64], factor: float) -> Mask:

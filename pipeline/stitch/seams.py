@@ -10,6 +10,7 @@ import shapely
 
 from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
 from pipeline.segment.chunk import CHUNK_RESULT
+from pipeline.stitch.drift import drifts_m
 from pipeline.stitch.graph import components
 from pipeline.stitch.sites import shared_sites
 from pipeline.storage.location import Location
@@ -28,21 +29,25 @@ class Picks:
     without: dict[str, list[int]] = field(default_factory=dict)
 
 
-def read_chunks(results: Location, names: Sequence[str], picks: Picks) -> pd.DataFrame:
-    """Each row has its `chunk` and its `own_track` there. `track` is numbered across chunks."""
-
-    def picked(name: str) -> pa.Table:
-        rows = read_rows(results / name)
-        if listed := picks.only.get(name) or picks.without.get(name):
-            return rows.filter(np.isin(rows["track"].to_numpy(), listed, invert=name not in picks.only))
-        return rows
-
-    tables = results.each(picked, names := sorted({*names, *picks.only}))
+def read_chunks(results: Location, names: Sequence[str]) -> pd.DataFrame:
+    """Each row has its `chunk`, by place in `names`, and its `own_track` there. `track` is numbered across chunks."""
+    tables = results.each(lambda name: read_rows(results / name), names)
     rows = pa.concat_tables([CHUNK_RESULT.empty_table(), *tables]).to_pandas()
     rows["chunk"] = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows["own_track"], rows["track"] = rows["track"], rows.groupby(["chunk", "track"]).ngroup()
     rows["geometry"] = shapely.from_wkb(rows["geometry"].to_numpy())
     return rows
+
+
+def read_picked(results: Location, own: Sequence[str], picks: Picks) -> pd.DataFrame:
+    """With each row's `drift_m`. That is taken from whole chunks, so it is the same in whichever place."""
+    rows = read_chunks(results, names := sorted({*own, *picks.only}))
+    rows["drift_m"], is_kept = drifts_m(rows), np.ones(len(rows), bool)
+    tracks, starts = rows["own_track"].to_numpy(), rows["chunk"].searchsorted(np.arange(len(names) + 1))
+    for name, start, stop in zip(names, starts, starts[1:], strict=False):
+        if listed := picks.only.get(name) or picks.without.get(name):
+            is_kept[start:stop] = np.isin(tracks[start:stop], listed, invert=name not in picks.only)
+    return rows[is_kept].drop(columns="own_track").assign(track=pd.factorize(rows["track"][is_kept], sort=True)[0])
 
 
 def crossing_tracks(
@@ -53,7 +58,7 @@ def crossing_tracks(
     A site is a building with all that stood on its ground before and after, so lineage never leaves a place.
     """
     names = np.array(sorted([*own, *around]))
-    rows = read_chunks(results, names.tolist(), Picks())
+    rows = read_chunks(results, names.tolist())
     rows["building"] = building = _buildings(rows, pixel_m)[rows["track"]]
     tracks = rows.assign(site=components(building[shared_sites(rows)], len(rows))[building]).drop_duplicates("track")
     is_own = pd.Series(np.isin(names, own)[tracks["chunk"]], tracks.index).groupby(tracks["site"])
@@ -75,9 +80,8 @@ def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
     if len(split):
         whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
         joined.loc[whole.index, "geometry"] = whole
-    return _without_street_grids(joined.reset_index(), rows.loc[rows["partial"], "building"])[
-        ["building", "year", "sheet_id", "state", "reason", "score", "confidence", "geometry"]
-    ]
+    joined = _without_street_grids(joined.reset_index(), rows.loc[rows["partial"], "building"])
+    return joined.drop(columns=["chunk", "track", "partial", "rank"])
 
 
 def _without_street_grids(joined: pd.DataFrame, grown: pd.Series) -> pd.DataFrame:

@@ -45,9 +45,10 @@ def observed(tracks, years=YEARS):
     ]
 
 
-def traced(tracks, symbol_m=1):
+def traced(tracks, **sheets):
     rows = pd.DataFrame(observed(tracks, range(4))).rename(columns={"track": "building"})
-    rows, lineage = trace_lineage(rows.assign(year_from=rows["year"], sheet_id="a", symbol_m=symbol_m, blur_m=1))
+    rows = rows.assign(year_from=rows["year"], sheet_id="a", symbol_m=1, blur_m=1, drift_m=0)
+    rows, lineage = trace_lineage(rows.assign(**sheets))
     return date_buildings(rows), lineage
 
 
@@ -76,7 +77,8 @@ def test_an_extension_keeps_its_building_and_is_flagged():
     assert lineage.empty and buildings["flags"].tolist() == ["extended"]
 
 
-def test_a_change_of_map_scale_is_no_event():
+def test_another_scale_and_a_new_drawing_are_no_events():
+    assert traced("LLTT", drift_m=[0, 0, 3, 0])[1].empty
     assert traced("WWLL --RR", symbol_m=[2.6, 2.6, 1, 1] * 2)[1].empty
 
 
