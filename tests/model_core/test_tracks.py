@@ -60,3 +60,14 @@ def test_two_houses_that_merge_end_and_the_whole_is_a_new_building():
     tracks.enter(0, 0.9, {0: block(20, 0), 1: block(0, 0, 30)}, partial=False)
     lives = [{edition: footprint.area for edition, footprint in track.footprints.items()} for track in tracks.tracks]
     assert lives == [{1: 300}, {0: 100}, {0: 100}]
+
+
+def test_a_sure_detection_of_a_whole_overrules_the_memory_of_its_two_parts():
+    whole = Detection((0, 0, 30, 10), 0.9)
+    tracks = TrackBook([[whole], []])
+    for x, width in ((0, 14), (20, 10)):
+        tracks.enter(1, 0.9, {1: block(x, 0, width), 0: block(x, 0, width)}, partial=False)
+    assert tracks.disputes(0, whole)
+    tracks.correct(0, whole, block(0, 0, 30))
+    lives = [{edition: footprint.area for edition, footprint in track.footprints.items()} for track in tracks.tracks]
+    assert lives == [{0: 300, 1: 140}, {1: 100}] and not tracks.disputes(0, whole)
