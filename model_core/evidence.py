@@ -82,20 +82,22 @@ class Evidence:
     def likeness(self, footprint: Footprint, seen: int, edition: int, slip: int = SLIP_PX) -> Likeness:
         """At the place where the ink fits best, up to `slip` away."""
         side, x, y = max(footprint.logits.shape) + 2 * _RIM_PX, footprint.x - _RIM_PX, footprint.y - _RIM_PX
-        mask = painted([footprint], x, y, side)
+        mask = _painted([footprint], x, y, side)
         own, other = self._ink(seen, x, y, side), self._ink(edition, x - slip, y - slip, side + 2 * slip)
-        own, other = (_in_colour(ink, cv2.mean(own, mask)) for ink in (own, other))
+        # Only ink that is dark wherever the building's is counts, so a brown contour is no black house.
+        colour = np.array(cv2.mean(own, mask)[:3])
+        own, other = (ink[..., colour >= 0.6 * colour.max() - 0.01].min(axis=2, initial=1) for ink in (own, other))
         # A worn plate is paler, but a tint is no building.
         full = max(_darkest(own[mask > 0]), 0.15)
         pale = max(_darkest(other[slip:-slip, slip:-slip][mask > 0]), 0.7 * full)
         own, other = ((ink / level * 2 - 0.6).clip(0, 1) for ink, level in ((own, full), (other, pale)))
-        misfit = cv2.matchTemplate(other, own, cv2.TM_SQDIFF, mask=grown(mask, 5))
+        misfit = cv2.matchTemplate(other, own, cv2.TM_SQDIFF, mask=_grown(mask, 5))
         right, down = cv2.minMaxLoc(misfit)[2]
         other, ink = other[down : down + side, right : right + side], float((own * mask).sum()) + 1e-6
         return Likeness(
             filled=float((np.minimum(own, other) * mask).sum()) / ink,
-            kept=float((np.minimum(own, grown(other, 1)) * mask).sum()) / ink,
-            added=float(((other - grown(own, 1)).clip(0) * grown(mask, 3)).sum()) / ink,
+            kept=float((np.minimum(own, _grown(other, 1)) * mask).sum()) / ink,
+            added=float(((other - _grown(own, 1)).clip(0) * _grown(mask, 3)).sum()) / ink,
             slip_xy=(right - slip, down - slip),
         )
 
@@ -108,16 +110,11 @@ class Evidence:
             return False
         if np.subtract(ground, frame.print_at(self._box(footprint)).paper).mean() > _BRIGHTER:
             return True
-        lines = self._ink(other, x, y, side) * (grown(painted(buildings, x, y, side), 3) == 0)[..., None]
+        lines = self._ink(other, x, y, side) * (_grown(_painted(buildings, x, y, side), 3) == 0)[..., None]
         if other < edition:
             return bool((lines.max(axis=2) > 0.2).mean() > 0.02)
         # Roads come with new houses. Contours don't.
         return min(_brown_share(lines), _brown_share(self._ink(edition, x - side, y - side, 3 * side))) > 0.01
-
-    def ink_like(self, mask: NDArray[np.uint8], edition: int, x: int, y: int) -> NDArray[Any]:
-        """The ink of the colour that lies under a square mask."""
-        ink = self._ink(edition, x, y, len(mask))
-        return _in_colour(ink, cv2.mean(ink, mask))
 
     def _ink(self, edition: int, x: int, y: int, side: int) -> NDArray[Any]:
         """For each colour, 0 on the ground, whatever its tint, and 1 for black."""
@@ -129,7 +126,7 @@ class Evidence:
         return tuple((np.add(footprint.box, [-pad, -pad, pad, pad]) / self.zoom).tolist())
 
 
-def painted(footprints: Sequence[Footprint], x: int, y: int, side: int) -> NDArray[np.uint8]:
+def _painted(footprints: Sequence[Footprint], x: int, y: int, side: int) -> NDArray[np.uint8]:
     mask = np.zeros((side, side), np.uint8)
     for footprint in footprints:
         rows, columns = np.subtract(footprint.pixels, [[y], [x]])
@@ -138,16 +135,11 @@ def painted(footprints: Sequence[Footprint], x: int, y: int, side: int) -> NDArr
     return mask
 
 
-def _in_colour(ink: NDArray[Any], colour: Sequence[float]) -> NDArray[Any]:
-    """Only ink that is dark wherever this colour is counts, so a brown contour is no black house."""
-    return np.asarray(ink[..., np.array(colour[:3]) >= 0.6 * max(colour[:3]) - 0.01].min(axis=2, initial=1))
-
-
 def _brown_share(ink: NDArray[Any]) -> float:
     return float((ink[..., 2] - ink[..., 0] > 0.15).mean())
 
 
-def grown(image: NDArray[Any], px: int) -> NDArray[Any]:
+def _grown(image: NDArray[Any], px: int) -> NDArray[Any]:
     return cv2.dilate(image, np.ones((2 * px + 1, 2 * px + 1), np.uint8))
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from model_core.bridges import bridged
 from model_core.card import DETECTOR_FILE, STARTER, TRACKER_FILE, VEILS_FILE, ModelCard
 from model_core.detector import detect, load_detector
 from model_core.device import freeze
@@ -43,7 +42,7 @@ class BuildingModel:
         returned: footprints are on the frames' grid enlarged by it.
         """
         tracks, evidence = self.track(frames, bounds)
-        buildings = bridged(settled(weighed(tracks, evidence), evidence, self.card.min_confidence), evidence)
+        buildings = settled(weighed(tracks, evidence), evidence, self.card.min_confidence)
         own = _padded(bounds, evidence.zoom, 0)
         return [b for b in buildings if any(box_iou(f.box, own) for f in b.footprints.values())], evidence.zoom
 

@@ -11,7 +11,7 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _SAME_SCALE = 1.3
-_SURE = 0.9  # The score below which an outline may be the tracker's guess.
+_SURE = 0.97  # The score below which an outline may be the tracker's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
 _INSIDE, _MOST_GROWTH = 0.85, 2.3  # What holds the old building and does not dwarf it is no replacement.
 _HELD, _LEAST_GROWTH = 0.65, 1.2  # An extension holds so much of the old building, and is so much larger.
