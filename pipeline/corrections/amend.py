@@ -40,7 +40,9 @@ def amended(
 
     starts = {(own["sheet"], own["year"]): own.get("year_from", own["year"]) for own in sheets}
     year_from = [starts.get(key, key[1]) for key in zip(seen["sheet"], seen["year"], strict=True)]
-    dated = date_buildings(pd.DataFrame(seen).assign(building=seen["building_id"], year_from=year_from, confidence=1))
+    dated = date_buildings(
+        pd.DataFrame(seen).assign(building=seen["building_id"], year_from=year_from, confidence=1, extended=False)
+    )
     dated, own = dated.loc[buildings["building_id"]], [corrections[own] for own in buildings["building_id"]]
     flags = [
         ",".join(filter(None, dict.fromkeys([*now.split(","), *(f for f in was.split(",") if f not in _FROM_STATES)])))
