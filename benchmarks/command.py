@@ -32,13 +32,13 @@ def run(catalogue: Path, out: Path | str, *flags: str, environment: dict[str, st
             cost.seconds = time.monotonic() - started
             return cost
         with suppress(psutil.Error, OSError, IndexError):
-            cost.driver_bytes, children = _bytes(command, "VmHWM"), command.children(recursive=True)
-            cost.worker_bytes = max([cost.worker_bytes, *(_bytes(child, "VmHWM") for child in children)])
-            own = sum(_bytes(process, "RssAnon") for process in (command, *children))
-            shared = max(_bytes(process, "RssFile") for process in (command, *children))
+            cost.driver_bytes, children = memory(command, "VmHWM"), command.children(recursive=True)
+            cost.worker_bytes = max([cost.worker_bytes, *(memory(child, "VmHWM") for child in children)])
+            own = sum(memory(process, "RssAnon") for process in (command, *children))
+            shared = max(memory(process, "RssFile") for process in (command, *children))
             cost.total_bytes = max(cost.total_bytes, own + shared)
 
 
-def _bytes(process: psutil.Process, field: str) -> int:
+def memory(process: psutil.Process, field: str) -> int:
     """`VmHWM` is the kernel's high-water mark, so no peak falls between two looks. Linux only."""
     return int(Path(f"/proc/{process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024

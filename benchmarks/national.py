@@ -4,7 +4,6 @@ python -m benchmarks.national rerun|dispatch|stitch [--size N]
 """
 
 import argparse
-import resource
 import shutil
 import tempfile
 import time
@@ -14,12 +13,14 @@ from math import ceil, sqrt
 from multiprocessing import get_context
 from pathlib import Path
 
+import psutil
 import pyarrow.dataset
 
-from benchmarks.command import Cost, run
+from benchmarks.command import Cost, memory, run
 from benchmarks.rig.nation import ingested, mark_done, write_blank_sheet, write_nation
 from benchmarks.rig.results import CELL_PX, write_results
 from flows.archive_run import started_pool
+from flows.embedded_prefect import embedded_prefect
 from pipeline.run.job import check_job, claimed
 from pipeline.run.settings import Settings
 from pipeline.run.stages import Stages
@@ -57,7 +58,7 @@ def _square(folder: Path, chunks: int) -> Path:
 
 def _dispatch(catalogue: Path, out: Path) -> str:
     job, started = check_job(catalogue, out, Settings()), time.monotonic()
-    with claimed(job) as is_safe, started_pool(job, is_safe) as pool:
+    with claimed(job) as is_safe, started_pool(job, is_safe) as pool, embedded_prefect():
         stages = Stages(job, pool)
         units = stages.plan.segment_units
         for number, unit in enumerate(units):  # The worker gets all that a real one does.
@@ -65,9 +66,9 @@ def _dispatch(catalogue: Path, out: Path) -> str:
         planned = time.monotonic()
         stages.segment()
         seconds = time.monotonic() - planned
-    done, peak = job.folder.status()["stages"]["segment"]["done"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    done, peak = job.folder.status()["stages"]["segment"]["done"], memory(psutil.Process(), "VmHWM")
     return (
-        f"{done:,} chunks at {done / seconds:.0f} a second after {planned - started:.0f} s; driver {peak / 1e6:.2f} GB"
+        f"{done:,} chunks at {done / seconds:.0f} a second after {planned - started:.0f} s; driver {peak / 1e9:.2f} GB"
     )
 
 

@@ -16,7 +16,7 @@ PUBLIC_TABLES = ("buildings", "observations", "missing", "lineage")
 CUBE_JOURNAL = ".layout.json"
 BEACON = "beacon-"  # In `state/`: a file by which a node proves that it sees this very folder.
 PART = re.compile(r"part-[\w-]+\.parquet")
-_FAILED = ".failed"
+FAILED = ".failed"
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[0-9a-f]{32}\.json")  # The last: a draft of run.json.
 
 
@@ -146,7 +146,7 @@ class RunFolder:
 
 
 def failure_of(record: Location) -> Location:
-    return record.with_name(record.name + _FAILED)
+    return record.with_name(record.name + FAILED)
 
 
 def record_failure(record: Location, label: str, error: str) -> None:
@@ -155,4 +155,4 @@ def record_failure(record: Location, label: str, error: str) -> None:
 
 def failed_among(held: set[str]) -> set[str]:
     """Given the files of a stage, the records whose units have failed and not succeeded since."""
-    return {name.removesuffix(_FAILED) for name in held if name.endswith(_FAILED)} - held
+    return {name.removesuffix(FAILED) for name in held if name.endswith(FAILED)} - held

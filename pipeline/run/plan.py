@@ -19,7 +19,7 @@ from pipeline.cube.overviews import reduce_tile
 from pipeline.cube.store import REDUCTION, STORED_PX, Cube, SharedCube
 from pipeline.grid import Region
 from pipeline.run.chunking import Coverage
-from pipeline.run.folder import failure_of
+from pipeline.run.folder import FAILED
 from pipeline.run.job import ModelFolder, describe
 from pipeline.run.placing import Placing
 from pipeline.run.units import DEADLINE_S, VERSIONS, Unit, record_of
@@ -40,20 +40,21 @@ class Plan:
         self._coverage, self._cube = Coverage(self.job, self.placed), SharedCube(self.job.folder.cube)
         self.record = partial(record_of, self.job.folder)
         self.failed: dict[str, str] = {}  # The blocks and chunks that this run has set aside: errors by record name.
-        self._overviews: dict[frozenset[str], list[list[Unit]]] = {}  # By the blocks that failed.
 
     @cached_property
     def _names(self) -> dict[str, str]:
         """By sheet id."""
         return {sheet.id: self.placing.records[sheet].name for sheet in self.placed}
 
-    @cached_property
+    @property
     def ingest_units(self) -> list[Unit]:
-        units = []
+        units, records = [], self.job.folder.state / "ingest"
         for (year, block), sheets in self._used_blocks.items():
             placed = [self.placed[sheet] for sheet in sheets]
             work = partial(ingest_block, cube=self._cube, block=block, sheets=placed, grid=self.job.grid)
-            units.append(Unit(f"{year}, block at {block.left}, {block.top}", self._block_records[year, block], work))
+            units.append(
+                Unit(f"{year}, block at {block.left}, {block.top}", records / self._block_names[year, block], work)
+            )
         return units
 
     @property
@@ -101,7 +102,7 @@ class Plan:
 
     def blocked_chunks(self) -> dict[str, str]:
         """Those that would read a block which failed, each with that block's error."""
-        lost = {block: self.failed[r.name] for block, r in self._block_records.items() if r.name in self.failed}
+        lost = {block: self.failed[name] for block, name in self._block_names.items() if name in self.failed}
         return {
             name: lost[year, block]
             for chunks in (self.chunks.values() if lost else ())
@@ -112,39 +113,34 @@ class Plan:
         }
 
     def overview_units(self) -> list[list[Unit]]:
-        """Level by level. They show every block that the cube holds, also from a run with another `--bbox`."""
-        if (lost := frozenset(self.failed.keys() & self._block_names)) not in self._overviews:
-            self._overviews = {lost: self._plan_overviews()}
-        return self._overviews[lost]
-
-    @cached_property
-    def _block_names(self) -> set[str]:
-        return {record.name for record in self._block_records.values()}
-
-    def _plan_overviews(self) -> list[list[Unit]]:
-        finer = {
-            block: record.name
-            for block, record in self._block_records.items()
-            if (block in self._used_blocks or record.name in self._held_blocks) and record.name not in self.failed
-        }
-        levels, version = [], {"overviews": VERSIONS["overviews"]}
-        for level in levels_for(self._extent):
-            tiles = defaultdict(list)
-            for (year, region), name in sorted(finer.items()):
-                tiles[year, region.reduced(REDUCTION).snapped(STORED_PX)].append(name)
-            records = {tile: self.record("overviews", level, names, versions=version) for tile, names in tiles.items()}
-            reduce_to = partial(reduce_tile, cube=self._cube, level=level)
+        """Level by level."""
+        records, levels = self.job.folder.state / "overviews", []
+        for level, tiles in self._overview_names().items():
+            work = partial(reduce_tile, cube=self._cube, level=level)
             levels.append(
                 [
-                    Unit(
-                        f"{year}, 1:{level} at {tile.left}, {tile.top}",
-                        record,
-                        partial(reduce_to, year=year, tile=tile),
-                    )
-                    for (year, tile), record in records.items()
+                    Unit(f"{year}, 1:{level} at {at.left}, {at.top}", records / name, partial(work, year=year, tile=at))
+                    for (year, at), name in tiles.items()
                 ]
             )
-            finer = {tile: record.name for tile, record in records.items()}
+        return levels
+
+    def _overview_names(self) -> dict[int, dict[Block, str]]:
+        """By level. They show every block that the cube holds, also from a run with another `--bbox`."""
+        finer = {
+            block: name
+            for block, name in self._block_names.items()
+            if (block in self._used_blocks or name in self._held_blocks) and name not in self.failed
+        }
+        levels, version = {}, {"overviews": VERSIONS["overviews"]}
+        for level in levels_for(self._extent):
+            tiles = defaultdict(list)
+            for (year, region), name in finer.items():
+                tiles[year, region.reduced(REDUCTION).snapped(STORED_PX)].append(name)
+            levels[level] = finer = {
+                tile: self.record("overviews", level, sorted(names), versions=version).name
+                for tile, names in tiles.items()
+            }
         return levels
 
     @property
@@ -168,19 +164,20 @@ class Plan:
     def report_record(self) -> Location:
         return self.record("report", self.tables_record.name)
 
-    def announce(self) -> None:
-        """Store the work list, which is what `status` counts."""
+    def announce(self) -> dict[str, list[str]]:
+        """Store the work list, which is what `status` counts, and return it."""
         self.job.note_unreadable()
         describe(self.job, {sheet: placed.ground for sheet, placed in self.placed.items()})
         records = {
             "align": self.placing.names,
-            "ingest": [self._block_records[block].name for block in self._used_blocks],
+            "ingest": [self._block_names[block] for block in self._used_blocks],
             "segment": [name for chunks in self.chunks.values() for name in chunks],
             "stitch": [self.tables_record.name],
-            "overviews": [unit.record.name for level in self.overview_units() for unit in level],
+            "overviews": [name for tiles in self._overview_names().values() for name in tiles.values()],
             "report": [self.report_record.name],
         }
         self.job.folder.expect(records, self.job.inputs)
+        return records
 
     def prepare(self, check: Callable[[], None] = lambda: None) -> None:
         """Fit the cube to the catalogue, forget what is stale or gone, and store the work list."""
@@ -190,10 +187,8 @@ class Plan:
                 (folder.state / stage).remove_tree()
         if folder.has_lost_product("ingest"):
             folder.cube.remove_tree()
-        self.announce()
-        overviews = [unit.record for level in self.overview_units() for unit in level]
-        for stage, records in (("overviews", overviews), ("ingest", self._block_records.values())):
-            current = {name for record in records for name in (record.name, failure_of(record).name)}
+        for stage, names in (("overviews", self.announce()["overviews"]), ("ingest", self._block_names.values())):
+            current = {own for name in names for own in (name, name + FAILED)}
             erase_stale(folder.state / stage, folder.records(stage), current, folder.cube, check)
         lay_out(folder.cube, self.job.grid, self.job.sheets, self._extent, check)
 
@@ -211,9 +206,10 @@ class Plan:
         return set() if self.job.folder.has_lost_product("ingest") else self.job.folder.records("ingest")
 
     @cached_property
-    def _block_records(self) -> dict[Block, Location]:
+    def _block_names(self) -> dict[Block, str]:
+        """Of their records."""
         return {
-            (year, block): self.record("ingest", block.edges, [self._names[sheet.id] for sheet in sheets])
+            (year, block): self.record("ingest", block.edges, [self._names[sheet.id] for sheet in sheets]).name
             for (year, block), sheets in self._blocks.items()
         }
 

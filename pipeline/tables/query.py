@@ -22,7 +22,8 @@ from pipeline.tables.publish import Publication
 from pipeline.tables.regions import read_regions
 
 Polygons: TypeAlias = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
-_DRIFT_M = 300  # A building's earlier outlines lie within this of its newest.
+_DRAWN = ["building_id", "year", "geometry"]
+_DRIFT_M = 100  # A building's earlier outlines lie within this of its newest.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -99,7 +100,7 @@ def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -
     bounds = None if hint is None else hint.bounds + pad  # NaN, which nothing matches, if it is off the map.
     for rows in _gathered(rows.filter(wanted) for rows in scan(tables.parts("buildings"), bounds)):
         if asked.standing_in is not None and (own := bounds_of(rows)):
-            rows = _as_drawn_in(asked.standing_in, rows, scan(tables.parts("observations"), own + pad))
+            rows = _as_drawn_in(asked.standing_in, rows, scan(tables.parts("observations"), own + pad, _DRAWN))
         found = as_frame(rows)
         if asked.possibly:
             found["certain"] = found["building_id"].isin(rows.filter(asked.certain())["building_id"].to_numpy())
