@@ -18,9 +18,8 @@ class ShownStages(Stages):
         self.out, self._pool = out, pool
         self.watcher: Callable[[float], None] = lambda share: None
         self._device = job.files_of(job.buildings).device
-        if (left := len(self.left_to_segment())) and not (job.settings.ray_address and pool.has_gpus):
-            job.share_models()
-            for _ in range(min(left, pool.model_seats)):  # It loads while Prefect starts, unless that holds GPUs.
+        if (left := len(self.left_to_segment())) and not job.settings.ray_address:
+            for _ in range(min(left, pool.model_seats)):  # The model loads while Prefect starts.
                 pool.start(self._device, needs_model=True)
 
     def segment(self) -> None:
