@@ -36,7 +36,7 @@ def outcomes(archive: SyntheticArchive, out: Path, error_m: float) -> Counter[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, default=24)
-    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--error", type=float, nargs="+", default=[0, 3])
     parser.add_argument("--keep", type=Path, help="A folder for the runs, which are then made only once.")
     given = parser.parse_args()
