@@ -7,15 +7,15 @@ import pytest
 
 from model_core.card import STARTER
 from model_core.frame import Frame
+from model_core.loading import load
 from model_core.metrics import Tally, tally
 from model_core.synthetic.series import make_series
-from pipeline.segment.chunk import load_model
 from tests.conftest import legible
 
 
 def find(*images):
     height, width = images[0].shape[:2]
-    return load_model(STARTER).find([Frame(image) for image in images], (0, 0, width, height))[0]
+    return load(STARTER).find([Frame(image) for image in images], (0, 0, width, height))[0]
 
 
 def painted(tracks, shape, rim=200):
