@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from multiprocessing import get_context
 from pathlib import Path
@@ -25,6 +25,7 @@ from pipeline.run.job import check_job, claimed
 from pipeline.run.settings import Settings
 from pipeline.run.stages import Stages
 from pipeline.segment.chunk import CHUNK_RESULT
+from pipeline.storage.location import Location
 from pipeline.storage.parquet import encoded
 from pipeline.synthetic_archive import SCALE, YEARS
 
@@ -56,13 +57,21 @@ def _square(folder: Path, chunks: int) -> Path:
     return write_nation(folder, across, ceil(chunks / 25 / across), (5 * CELL_PX,) * 2, list(YEARS))
 
 
+@dataclass(slots=True)
+class _Trivial:
+    real: object
+
+    def __call__(self, record: Location) -> None:
+        record.write(b"")
+
+
 def _dispatch(catalogue: Path, out: Path) -> str:
     job, started = check_job(catalogue, out, Settings()), time.monotonic()
     with claimed(job) as is_safe, started_pool(job, is_safe) as pool, embedded_prefect():
         stages = Stages(job, pool)
         units = stages.plan.segment_units
         for number, unit in enumerate(units):  # The worker gets all that a real one does.
-            units[number] = replace(unit, work=lambda record, real=unit.work: record.write(b""))
+            units[number] = replace(unit, work=_Trivial(unit.work))
         planned = time.monotonic()
         stages.segment()
         seconds = time.monotonic() - planned

@@ -6,6 +6,7 @@ moves, so the name of its record stands for both the sheet and its place.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import prod
 from operator import or_
@@ -30,6 +31,17 @@ from pipeline.storage.location import Location
 
 Block = tuple[int, Region]  # With its year.
 _SLOWEST_S_A_MEGAPIXEL = 100  # Of the model's, in each edition: ten times what a town takes on one core.
+
+
+@dataclass(frozen=True, slots=True)
+class _OnChunk:
+    """A `partial` in a sixth of the memory, which counts for a nation's chunks."""
+
+    segment: Callable[..., None]
+    chunk: Chunk
+
+    def __call__(self, record: Location) -> None:
+        self.segment(record, chunk=self.chunk)
 
 
 class Plan:
@@ -90,14 +102,11 @@ class Plan:
                 segment_layer if layer else segment_chunk, cube=self._cube, model=model, grid=self.job.grid
             )
             for name, chunk in chunks.items():
-                label = f"chunk at {chunk.core.left}, {chunk.core.top}" + (
-                    layer and f" of {layer} in {chunk.years[0]}" or ""
-                )
+                of_layer = f" of {layer} in {chunk.years[0]}" if layer else ""
+                label = f"chunk at {chunk.core.left}, {chunk.core.top}{of_layer}"
                 zoom = max(source.zoom for source in chunk.sources.values())
                 slowest_s = prod(chunk.core.shape) * zoom**2 * len(chunk.years) / 1e6 * _SLOWEST_S_A_MEGAPIXEL
-                units.append(
-                    Unit(label, records / name, partial(segment, chunk=chunk), True, max(slowest_s, DEADLINE_S))
-                )
+                units.append(Unit(label, records / name, _OnChunk(segment, chunk), True, max(slowest_s, DEADLINE_S)))
         return units
 
     def blocked_chunks(self) -> dict[str, str]:
