@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 _SAME_SCALE = 1.3
 _SURE = 0.97  # The score below which an outline may be the tracker's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
-_INSIDE, _MOST_GROWTH = 0.85, 2.3  # What holds the old building and does not dwarf it is no replacement.
+_INSIDE = 0.85  # An outline within another may be all that a veil or a sheet's edge leaves of the same building.
 _HELD, _LEAST_GROWTH = 0.65, 1.2  # An extension holds so much of the old building, and is so much larger.
 _MOVED_EDGE = 0.2  # Of the side. A building whose box and area have changed less is the same.
 _RIM_PX = 1.0  # Two drawings of one building differ by a rim this wide.
@@ -53,7 +53,7 @@ class Sightings:
         """Neither the same building drawn a little to one side, nor one with a wing more or less."""
         shared, areas = self.shared(old, new), self.area[[old, new]]
         smaller, larger = areas.min(axis=0), areas.max(axis=0)
-        is_wing = (shared > _INSIDE * smaller) & (larger < _MOST_GROWTH * smaller)
+        is_wing = shared > _INSIDE * smaller
         differs = (
             (shared < _DIFFERENT_IOU * (smaller + larger - shared)) & ~is_wing & self.is_sure[old] & self.is_sure[new]
         )
