@@ -5,26 +5,26 @@ from collections.abc import Iterator
 import torch
 from torch.nn.functional import interpolate
 
-from model_core.layers.model import LayerModel
+from model_core.layers.sam_model import SamLayerModel
 from model_core.model import BuildingModel
 
 
-def without_sam(model: LayerModel) -> None:
+def without_sam(model: SamLayerModel) -> None:
     model.network.arbiter.forward = lambda logits, *_: logits
 
 
-def sam_alone(model: LayerModel) -> None:
+def sam_alone(model: SamLayerModel) -> None:
     model.network.arbiter.forward = lambda logits, _, __, draft: interpolate(draft, logits.shape[2:], mode="bilinear")
 
 
-def sam_alone_without_memories(model: LayerModel) -> None:
+def sam_alone_without_memories(model: SamLayerModel) -> None:
     """Every memory is blank."""
     sam_alone(model)
     attend = model.network.attend
     model.network.attend = lambda coarse, bank: attend(coarse, [torch.zeros_like(entry) for entry in bank])
 
 
-def sam_alone_with_false_memories(model: LayerModel) -> None:
+def sam_alone_with_false_memories(model: SamLayerModel) -> None:
     """Each tile is told of itself, with the U-Net's mask turned inside out. A model that reads masks would follow."""
     sam_alone(model)
     network, segment = model.network, model.network.segment

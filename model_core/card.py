@@ -16,9 +16,10 @@ STARTER = Path(__file__).parent / "starter"
 CARD_FILE, DETECTOR_FILE, TRACKER_FILE = "model.json", "detector.safetensors", "tracker.safetensors"
 LAYER_FILE, SEEDS_FILE = "layer.safetensors", "seeds.safetensors"
 VEILS_FILE = "veils.safetensors"  # The starter's serves every building model.
-PICTURE_FILE = "validation.png"
-MODEL_FILES = DETECTOR_FILE, TRACKER_FILE, LAYER_FILE, SEEDS_FILE, PICTURE_FILE
-FORMAT = 2
+PICTURE_FILE, PAIRS_FILE = "validation.png", "pairs.png"
+MODEL_FILES = DETECTOR_FILE, TRACKER_FILE, LAYER_FILE, SEEDS_FILE, PICTURE_FILE, PAIRS_FILE
+FORMAT = 3
+SEGMENTERS = ("small", "sam2", "unet", "fcn", "deeplabv3", "mobilenetv3")  # Networks for a layer; the default first.
 # How far beyond a region, in model pixels, a model looks: for buildings, detector tiles and the largest window.
 HALO_PX, LAYER_HALO_PX = 384, 448
 LAYER_NAME = re.compile(r"\w[\w-]{0,63}")  # It names a folder.
@@ -31,16 +32,21 @@ _RANGES = {
     "encoder_blocks": (4, 14),
     "presence_bias": (-inf, inf),
     "min_confidence": (0, 1),
+    "cleaning_px": (0, 31),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelCard(Scale):
-    """Format 1 is a building model without the fields that have defaults here."""
+    """Earlier formats lack some of the fields that have defaults here."""
 
     format: int = FORMAT
     base: str
     layer: str | None = None  # None for a building model.
+    segmenter: str = "sam2"
+    large: bool = False  # A library's segmenter has the size for a GPU.
+    cleaning_px: int = 0  # A layer's mask is opened and closed with a disc this wide.
+    distilled: bool = False  # A building tracker has a small encoder in the place of Hiera, and all its own weights.
     encoder_blocks: int = 4
     lora_rank: int
     memory_layers: int
@@ -49,8 +55,14 @@ class ModelCard(Scale):
     training: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def weight_files(self) -> tuple[str, str]:
-        return (LAYER_FILE, SEEDS_FILE) if self.layer else (DETECTOR_FILE, TRACKER_FILE)
+    def weight_files(self) -> tuple[str, ...]:
+        if not self.layer:
+            return DETECTOR_FILE, TRACKER_FILE
+        return (LAYER_FILE, SEEDS_FILE) if self.segmenter == "sam2" else (LAYER_FILE,)
+
+    @property
+    def needs_base(self) -> bool:
+        return self.segmenter == "sam2" and not self.distilled
 
     @property
     def halo_px(self) -> int:
@@ -96,6 +108,8 @@ class ModelCard(Scale):
                 raise ValueError(f"{name} cannot be {value!r}")
         if self.layer is not None and not LAYER_NAME.fullmatch(self.layer):
             raise ValueError(f"layer cannot be {self.layer!r}")
+        if self.segmenter not in SEGMENTERS:
+            raise ValueError(f"segmenter cannot be {self.segmenter!r}")
         if not isinstance(self.training, dict):
             raise ValueError("training is not an object")
 

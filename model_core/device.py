@@ -1,7 +1,10 @@
 """Where and in what precision the networks run."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -24,8 +27,12 @@ def device_of(network: nn.Module) -> torch.device:
 
 
 def freeze(network: nn.Module, device: torch.device) -> None:
-    """Ready a network for inference, with its matrices already cast so that no call casts them."""
-    network.eval().requires_grad_(False).to(device)
+    """Ready a network for inference, with batch norms folded in and matrices cast, so that no call does either."""
+    for block in [module for module in network.eval().modules() if isinstance(module, nn.Sequential)]:
+        for place, (first, second) in enumerate(pairwise(list(block))):
+            if isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
+                block[place], block[place + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    network.requires_grad_(False).to(device)
     if has_bf16(device):
         for module in network.modules():
             if isinstance(module, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):

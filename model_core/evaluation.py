@@ -12,11 +12,23 @@ from model_core.examples import Example
 from model_core.frame import Frame
 from model_core.layers.model import LayerModel
 from model_core.loading import Model
-from model_core.metrics import Labels, LineTally, Tally, line_tally, matches, pixel_tally, tally
+from model_core.metrics import (
+    LOOSE_IOUS,
+    Labels,
+    LineTally,
+    Tally,
+    connected,
+    instance_tallies,
+    line_tally,
+    matches,
+    pixel_tally,
+    tally,
+)
 from model_core.pictures import FALSE, MISSED, RIGHT, UNLABELLED, Gallery
 from model_core.tracks import Track
 
 HEADINGS = {"f1": "F1", "iou": "pixel IoU", "centre_line_f1": "centre-line F1", "megapixels_per_second": "Mpx/s"}
+HEADINGS |= {"pixel_f1": "pixel F1"} | {f"instance_f1_{least}": f"instance F1, IoU {least}" for least in LOOSE_IOUS}
 _WIDEST_LINE_PX = 24
 _VIEW_PX = 256  # Of a picture, in model pixels.
 
@@ -56,6 +68,7 @@ class Scores:
     series: Tally = Tally()  # The buildings of examples with several editions, which alone can be dated.
     pixels: Tally = Tally()
     lines: LineTally = LineTally()
+    instances: dict[float, Tally] = field(default_factory=lambda: dict.fromkeys(LOOSE_IOUS, Tally()))
     gallery: Gallery = field(default_factory=Gallery)
     megapixels: float = 0
     seconds: float = 0  # That the model took.
@@ -63,6 +76,9 @@ class Scores:
     def add(self, example: Example, predicted: Labels, view_px: int = _VIEW_PX) -> None:
         predicted, true = predicted * example.known, example.labels
         self.pixels += pixel_tally(predicted, true)
+        pieces = (predicted, true) if self.of_buildings else (connected(predicted), connected(true))
+        for least, counts in instance_tallies(*pieces).items():
+            self.instances[least] += counts
         self.megapixels += true.size / 1e6
         right: NDArray[np.bool_] = np.logical_and(predicted, true)
         found = right
@@ -80,7 +96,8 @@ class Scores:
         """Precision, recall and F1 are of linked buildings, or of a layer's pixels."""
         counted = self.buildings if self.of_buildings else self.pixels
         figures: dict[str, float | None] = {name: getattr(counted, name) for name in ("precision", "recall", "f1")}
-        figures["iou"] = self.pixels.iou
+        figures |= {f"pixel_{name}": getattr(self.pixels, name) for name in figures} | {"iou": self.pixels.iou}
+        figures |= {f"instance_f1_{least}": counts.f1 for least, counts in self.instances.items()}
         if self.of_buildings:
             figures["dating_accuracy"] = self.series.dated_share if self.series.true else None
             return figures | {"true": counted.true, "predicted": counted.predicted, "matched": counted.matched}

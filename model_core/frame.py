@@ -68,21 +68,23 @@ class Frame:
             return self.pixels
         return np.asarray(cv2.GaussianBlur(self.pixels, (0, 0), 0.35 / self.symbol_zoom), np.uint8)
 
-    def sample(self, x: int, y: int, size: int, zoom: float) -> NDArray[np.uint8]:
-        """The square at `x, y` of the grid enlarged by `zoom`; blank paper beyond the pixels.
+    def sample(self, x: int, y: int, size: int | tuple[int, ...], zoom: float) -> NDArray[np.uint8]:
+        """The square, or the width and height, at `x, y` of the grid enlarged by `zoom`; blank paper beyond the pixels.
 
         Interpolation depends on the square's place in the grid alone, so two frames that both
         hold the square give the very same values.
         """
         reach = 0 if zoom == 1 else 3
-        left, top, side = floor(x / zoom) - reach, floor(y / zoom) - reach, ceil(size / zoom) + 2 * reach
+        size = size if isinstance(size, tuple) else (size, size)
+        left, top = floor(x / zoom) - reach, floor(y / zoom) - reach
+        shape = ceil(size[1] / zoom) + 2 * reach, ceil(size[0] / zoom) + 2 * reach
         column, row = left - self.origin_xy[0], top - self.origin_xy[1]
-        patch = _cut(self.antialiased, row, column, (side, side), beyond=PAPER)
+        patch = _cut(self.antialiased, row, column, shape, beyond=PAPER)
         if zoom == 1:
             return patch
         matrix = np.array([[1 / zoom, 0, (x + 0.5) / zoom - 0.5 - left], [0, 1 / zoom, (y + 0.5) / zoom - 0.5 - top]])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        return np.asarray(cv2.warpAffine(patch, matrix, (size, size), flags=flags), np.uint8)
+        return np.asarray(cv2.warpAffine(patch, matrix, size, flags=flags), np.uint8)
 
 
 def _whole(box: Box) -> tuple[int, int, int, int]:

@@ -12,7 +12,7 @@ from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision
 from model_core.footprint import Box, Footprint, box_iou
 from model_core.frame import Frame
-from model_core.sam.network import Sam2
+from model_core.sam.network import SamHeads
 from model_core.sam.windows import Follower, Window, encode_windows
 from model_core.tracks import Detection, Sighting, Track, TrackBook
 
@@ -40,7 +40,7 @@ class _Prompt:
 class Linker:
     """`frames` are oldest first, and `zoom` takes their pixels to model pixels."""
 
-    network: Sam2
+    network: SamHeads
     frames: Sequence[Frame]
     zoom: float
     presence_bias: float
@@ -104,7 +104,9 @@ class Linker:
         with torch.inference_mode(), fastest_precision(device):
             for edition in order:
                 seen = follower.step(
-                    encode_windows(self.network, self.frames[edition], [windows[n] for n in followed], self.zoom)
+                    encode_windows(
+                        self.network, [self.frames[edition]] * len(followed), [windows[n] for n in followed], self.zoom
+                    )
                 )
                 for n, logits, logit in zip(followed, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
                     sightings[n][edition] = Sighting(Footprint.largest_in(logits, *windows[n].xy), logit)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from model_core.card import ModelCard
 from model_core.device import pick_device
-from model_core.layers.model import LayerModel
+from model_core.layers.model import LayerModel, PlainLayerModel
+from model_core.layers.sam_model import SamLayerModel
 from model_core.model import BuildingModel
 from model_core.sam.base_weights import fetch_base_weights
 
@@ -12,5 +13,9 @@ Model = BuildingModel | LayerModel
 
 
 def load(folder: Path, base_weights: Path | None = None) -> Model:
-    kind = LayerModel if ModelCard.read(folder).layer else BuildingModel
-    return kind(folder, base_weights or fetch_base_weights(), pick_device())
+    card = ModelCard.read(folder)
+    if card.segmenter != "sam2":
+        return PlainLayerModel.read(folder, pick_device())
+    if card.layer:
+        return SamLayerModel(folder, base_weights or fetch_base_weights(), pick_device())
+    return BuildingModel(folder, base_weights, pick_device())

@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 from skimage.morphology import skeletonize
 
 Labels = NDArray[np.integer[Any]]  # (editions, h, w); an id names one building in all editions, 0 none.
 
 
 LINE_TOLERANCE_PX = 5
+LOOSE_IOUS = (0.1, 0.01)  # For features whose labels are buffers, and say little of their shape.
 
 
 class _Counts:
@@ -53,13 +55,34 @@ class Tally(_Counts):
         return self.dated / max(self.true, 1)
 
 
-def matches(predicted: Labels, true: Labels) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The ids, on either side, of the buildings whose IoU over space and time exceeds 0.5."""
+def _overlaps(predicted: Labels, true: Labels) -> coo_array:
+    """The IoU over space and time of each pair of ids."""
     areas, both = [np.bincount(stack.ravel()) for stack in (predicted, true)], (predicted > 0) & (true > 0)
     overlap = coo_array((np.ones(both.sum()), (predicted[both], true[both])), shape=[len(a) for a in areas])
     overlap.sum_duplicates()
-    same = overlap.data / (areas[0][overlap.row] + areas[1][overlap.col] - overlap.data) > 0.5
+    overlap.data /= areas[0][overlap.row] + areas[1][overlap.col] - overlap.data
+    return overlap
+
+
+def matches(predicted: Labels, true: Labels) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The ids, on either side, of the buildings whose IoU over space and time exceeds 0.5."""
+    same = (overlap := _overlaps(predicted, true)).data > 0.5
     return overlap.row[same], overlap.col[same]
+
+
+def instance_tallies(predicted: Labels, true: Labels) -> dict[float, Tally]:
+    """At each of `LOOSE_IOUS`, in each edition by itself. Matches are one to one, so a feature in pieces counts once."""
+    totals = dict.fromkeys(LOOSE_IOUS, Tally())
+    for pair in zip(predicted, true, strict=True):
+        overlap, counts = _overlaps(*pair).tocsr(), [int(np.count_nonzero(np.bincount(i.ravel())[1:])) for i in pair]
+        for least in LOOSE_IOUS:
+            totals[least] += Tally(int((maximum_bipartite_matching(overlap > least) >= 0).sum()), *counts)
+    return totals
+
+
+def connected(masks: Labels) -> Labels:
+    """An id for each piece of a layer."""
+    return np.stack([cv2.connectedComponents((mask > 0).view(np.uint8))[1] for mask in masks]).astype(np.int32)
 
 
 def tally(predicted: Labels, true: Labels, speck_px: int = 0) -> Tally:

@@ -13,7 +13,7 @@ from model_core.evidence import Evidence
 from model_core.footprint import Box, box_iou
 from model_core.frame import Frame
 from model_core.linking import Linker
-from model_core.sam.network import Sam2
+from model_core.sam.student import new_tracker
 from model_core.tensors import merge_lora, read_tensors
 from model_core.tracks import Detection, Track
 from model_core.veils import Veils, load_veil_network
@@ -26,11 +26,11 @@ _DETECTED_PX = 96
 
 
 class BuildingModel:
-    def __init__(self, folder: Path, base_weights: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, base_weights: Path | None, device: torch.device) -> None:
         self.device = device
         self.card = ModelCard.read(folder)
         self.detector = load_detector(folder / DETECTOR_FILE, device)
-        self.tracker = Sam2(base_weights, self.card.memory_layers)
+        self.tracker = new_tracker(self.card, base_weights)
         self.tracker.load_state_dict(merge_lora(self.tracker.state_dict(), read_tensors(folder / TRACKER_FILE)))
         freeze(self.tracker, device)
         self.veils = load_veil_network(STARTER / VEILS_FILE, device)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from model_core.card import LAYER_NAME, STARTER, ModelCard
+from model_core.card import LAYER_NAME, SEGMENTERS, STARTER, ModelCard
 from model_core.errors import BadLabels, BadModel
 from model_core.examples import Example
 from model_core.training.destination import Destination
@@ -24,6 +24,7 @@ def train(
     out: str | Path,
     *,
     layer: str | None = None,
+    segmenter: str | None = None,
     model: str | Path | None = None,
     minutes: float = 10,
     steps: int | None = None,
@@ -36,24 +37,23 @@ def train(
     The budget runs from `started`, a reading of `time.monotonic`, or from now.
     """
     started, start = started or time.monotonic(), Path(model) if model else None
-    if not 0 < minutes < inf:
-        raise BadSettings(f"--minutes: {minutes:g} is no length of time. Give a number above 0.")
     if start:
-        known = ModelCard.read(start).layer
-        if layer and not known:
+        known = ModelCard.read(start)
+        if layer and not known.layer:
             raise BadModel(f"{start}: finds buildings, so it cannot start a layer. Leave out --model or --layer.")
-        layer = layer or known
-    if layer is not None and not LAYER_NAME.fullmatch(layer):
-        raise BadSettings(f"--layer: '{layer}' cannot name a folder. Use up to 64 letters, digits, _ and -.")
+        if segmenter not in (None, known.segmenter):
+            raise BadModel(f"{start}: its segmenter is {known.segmenter}. Leave out --model or --segmenter.")
+        layer = layer or known.layer
+    check_choices(layer, segmenter, minutes)
     destination = Destination(Path(out), overwrite)
     destination.check()
     training, validation = split(source, layer, seed)
 
     from model_core.training.few_shot import first_card, train_model
-    from model_core.training.session import Budget
+    from model_core.training.stint import Budget
 
     return train_model(
-        first_card(training, layer, start),
+        first_card(training, layer, start, segmenter),
         training,
         validation,
         start=start,
@@ -62,6 +62,17 @@ def train(
         seed=seed,
         source=source.described(),
     )
+
+
+def check_choices(layer: str | None, segmenter: str | None, minutes: float) -> None:
+    if not 0 < minutes < inf:
+        raise BadSettings(f"--minutes: {minutes:g} is no length of time. Give a number above 0.")
+    if layer is not None and not LAYER_NAME.fullmatch(layer):
+        raise BadSettings(f"--layer: '{layer}' cannot name a folder. Use up to 64 letters, digits, _ and -.")
+    if segmenter not in (None, *SEGMENTERS):
+        raise BadSettings(f"--segmenter: there is no '{segmenter}'. Choose from {', '.join(SEGMENTERS)}.")
+    if not layer and segmenter not in (None, "sam2"):
+        raise BadSettings(f"--segmenter: buildings are linked by sam2. To use {segmenter}, give --layer NAME.")
 
 
 def split(source: Source, layer: str | None, seed: int) -> tuple[list[Example], list[Example]]:

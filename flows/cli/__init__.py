@@ -5,6 +5,7 @@ import sys
 import typer
 
 from flows.cli import (
+    adapt,
     catalogue,
     date,
     demo,
@@ -40,6 +41,7 @@ for command in (
     date.date,
     editions.editions,
     train.train,
+    adapt.adapt,
     evaluate.evaluate,
     train_starter.train_starter,
 ):

@@ -46,5 +46,5 @@ def evaluate(
         for name, figure in figures.items():
             if figure is not None:
                 shown = f"{figure:.3f}" if isinstance(figure, float) else figure
-                print(f"{HEADINGS.get(name, name.replace('_', ' ')):<16}{shown:>9}")
+                print(f"{HEADINGS.get(name, name.replace('_', ' ')):<22}{shown:>9}")
     say(f"The worst errors: {pictures}")

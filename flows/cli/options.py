@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from model_core.card import SEGMENTERS
+
 # Text, since a `Path` would make one slash of the two in an address.
 RunArgument = Annotated[str, typer.Argument(metavar="OUT", help="A run's folder, on a disk or at s3://BUCKET/FOLDER.")]
 CatalogueArgument = Annotated[str, typer.Argument(help="A CSV with the columns path and year, on a disk or on S3.")]
@@ -52,4 +54,15 @@ AreasOption = Annotated[
 BufferOption = Annotated[
     float | None, typer.Option(metavar="METRES", help="Widen lines and points by this on each side.")
 ]
+NewModelOption = Annotated[
+    Path, typer.Option(metavar="MODEL", help="A new folder, or an interrupted training to resume.")
+]
+LayerOption = Annotated[str | None, typer.Option(metavar="NAME", help="Learn this layer, and not buildings.")]
+SegmenterOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help=f"A layer's network: {', '.join(SEGMENTERS)}. Default: the first.")
+]
+MinutesOption = Annotated[float, typer.Option(metavar="N", help="The command ends within this time.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="Seeds the split and the training.")]
+StepsOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many, to be repeatable.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace the model in --out.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -5,23 +5,38 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import AreasOption, BufferOption, DatasetArgument, DpiOption, LabelsOption, ValueOption
+from flows.cli.options import (
+    AreasOption,
+    BufferOption,
+    DatasetArgument,
+    DpiOption,
+    LabelsOption,
+    LayerOption,
+    MinutesOption,
+    NewModelOption,
+    OverwriteOption,
+    SeedOption,
+    SegmenterOption,
+    StepsOption,
+    ValueOption,
+)
 
 
 def train(
     dataset: DatasetArgument,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder, or an interrupted training to resume.")],
-    layer: Annotated[str | None, typer.Option(metavar="NAME", help="Learn this layer, and not buildings.")] = None,
+    out: NewModelOption,
+    layer: LayerOption = None,
+    segmenter: SegmenterOption = None,
     value: ValueOption = None,
-    minutes: Annotated[float, typer.Option(metavar="N", help="The command ends within this time.")] = 10,
+    minutes: MinutesOption = 10,
     labels: LabelsOption = None,
     areas: AreasOption = None,
     buffer: BufferOption = None,
     dpi: DpiOption = None,
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model to refine.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="Seeds the split and the training.")] = 0,
-    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many, to be repeatable.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in --out.")] = False,
+    seed: SeedOption = 0,
+    steps: StepsOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Learn a map series' buildings, or a layer such as roads, from a few labelled tiles."""
     started = time.monotonic()
@@ -36,6 +51,7 @@ def train(
         source,
         out,
         layer=layer,
+        segmenter=segmenter,
         model=model,
         minutes=minutes,
         steps=steps,

@@ -22,6 +22,11 @@ class Residual(nn.Sequential):
         return torch.as_tensor(maps + super().forward(maps))
 
 
+def ink_density(images: Tensor) -> Tensor:
+    """From RGB bytes `(n, h, w, 3)`: -1 for white and 3 for black."""
+    return 3 - images.permute(0, 3, 1, 2) * (4 / PAPER)
+
+
 def doubled(maps: Tensor) -> Tensor:
     return interpolate(maps, scale_factor=2)
 
@@ -48,7 +53,7 @@ class InkNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """From RGB bytes `(n, h, w, 3)`: a logit for each output and pixel, and features at stride 8."""
-        levels = [joined(pixel_unshuffle(4 * (1 - images.permute(0, 3, 1, 2) / PAPER) - 1, 2))]
+        levels = [joined(pixel_unshuffle(ink_density(images), 2))]
         for stage in self.down:
             levels.append(stage(levels[-1]))
         features = self.up8(joined(levels[3], doubled(levels[4])))

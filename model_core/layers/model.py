@@ -1,93 +1,106 @@
 """A layer model, loaded for inference: one edition in, a logit for each pixel out."""
 
-from math import ceil, floor
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
 from numpy.typing import NDArray
+from torch import nn
 
 from model_core.batches import batch_size
-from model_core.card import LAYER_FILE, SEEDS_FILE, ModelCard
-from model_core.device import fastest_precision, freeze
+from model_core.card import CARD_FILE, LAYER_FILE, ModelCard
+from model_core.device import device_of, fastest_precision, freeze
+from model_core.errors import BadModel
+from model_core.examples import cells
 from model_core.frame import Frame
-from model_core.layers.bank import MemoryBank, keys_of
-from model_core.layers.network import TILE_LEAD_PX, TILE_PX, LayerNetwork
-from model_core.tensors import merge_lora, read_tensors
+from model_core.layers.segmenters import STRIDE_PX, new_segmenter
+from model_core.tensors import read_tensors
 
+Bounds = tuple[int, int, int, int]
 OUTSIDE = -8.0  # The logit of ground that no sheet covers.
-_STRIDE_PX = 368
-_RIM_PX = 16  # Of a tile, where it sees too little to be asked.
-_PHASE_PX = TILE_PX - _STRIDE_PX  # Tiles start this far before the origin, so that a small image needs just one.
-_BATCH_TILES = {"cpu": 2, "cuda": 16}
+_CONTEXT_PX = 64
+_PIECE_PX = {"cpu": 768, "cuda": 4096}
 
 
-class LayerModel:
-    def __init__(self, folder: Path, base_weights: Path, device: torch.device) -> None:
-        self.device, self.card = device, ModelCard.read(folder)
-        self.network = LayerNetwork(base_weights, self.card.memory_layers, self.card.encoder_blocks)
-        self.network.load_state_dict(merge_lora(self.network.state_dict(), read_tensors(folder / LAYER_FILE)))
-        freeze(self.network, device)
-        self.seeds = read_tensors(folder / SEEDS_FILE)
+class Canvas(NamedTuple):
+    """Logits whose top left corner is at `x, y`, in model pixels."""
 
-    def new_bank(self) -> MemoryBank:
-        return MemoryBank(self.seeds["keys"].float(), list(self.seeds["memories"].to(self.device).float()))
+    logits: NDArray[np.float32]
+    x: int
+    y: int
 
-    def logits(self, frame: Frame, bounds: tuple[int, int, int, int]) -> NDArray[np.float32]:
-        """For the frame's pixels within `bounds`. Each call has a bank of its own, and is seeded by its bounds."""
+
+class LayerModel(ABC):
+    card: ModelCard
+    device: torch.device
+
+    @abstractmethod
+    def canvas(self, frame: Frame, bounds: Bounds) -> Canvas:
+        """At the model's scale, over these of the frame's pixels and a little more."""
+
+    def logits(self, frame: Frame, bounds: Bounds) -> NDArray[np.float32]:
+        """For the frame's pixels within `bounds`."""
         x0, y0, x1, y1 = bounds
-        bank, rng = self.new_bank(), np.random.default_rng([edge % 2**32 for edge in bounds])
         logits = np.full((y1 - y0, x1 - x0), OUTSIDE, np.float32)
         for part in frame.parts or [frame]:
             if (covered := part.coverage(bounds)).any():
-                np.copyto(logits, self._blended(part, bounds, bank, rng), where=covered)
+                np.copyto(logits, self._of_part(part, bounds), where=covered)
         return logits
 
-    def _blended(
-        self, frame: Frame, bounds: tuple[int, int, int, int], bank: MemoryBank, rng: Generator
-    ) -> NDArray[np.float32]:
-        """Tiles hang on the global grid and overlap, each fading into the next."""
-        zoom = frame.symbol_zoom
-        xs, ys = (_tile_edges(low * zoom, high * zoom) for low, high in (bounds[::2], bounds[1::2]))
-        from_edge = np.minimum(np.arange(TILE_PX), np.arange(TILE_PX)[::-1]) + 0.5
-        ramp = np.clip((from_edge - _RIM_PX) / (TILE_PX - _STRIDE_PX - 2 * _RIM_PX), 0, 1)
-        fade = np.outer(ramp, ramp).astype(np.float32)
-        blend = np.zeros([(len(steps) - 1) * _STRIDE_PX + TILE_PX for steps in (ys, xs)], np.float32)
-        for row, y in enumerate(ys):
-            corners = [(x - TILE_LEAD_PX, y - TILE_LEAD_PX) for x in xs]
-            tiles = np.stack([frame.sample(*corner, TILE_PX + TILE_LEAD_PX, zoom) for corner in corners])
-            for column, logits in enumerate(self._row(tiles, bank, rng)):
-                blend[row * _STRIDE_PX :, column * _STRIDE_PX :][:TILE_PX, :TILE_PX] += fade * logits
-        left, top = ((edge + 0.5) * zoom - 0.5 - steps[0] for edge, steps in ((bounds[0], xs), (bounds[1], ys)))
-        matrix, size = np.array([[zoom, 0, left], [0, zoom, top]]), (bounds[2] - bounds[0], bounds[3] - bounds[1])
-        return np.asarray(
-            cv2.warpAffine(blend, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP), np.float32
-        )
+    def _of_part(self, frame: Frame, bounds: Bounds) -> NDArray[np.float32]:
+        (x0, y0, x1, y1), zoom, width = bounds, frame.symbol_zoom, self.card.cleaning_px
+        pad = round(2 * width / zoom)
+        logits, x, y = self.canvas(frame, (x0 - pad, y0 - pad, x1 + pad, y1 + pad))
+        for step in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE) if width else ():
+            cv2.morphologyEx(logits, step, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)), logits)
+        matrix = np.array([[zoom, 0, (x0 + 0.5) * zoom - 0.5 - x], [0, zoom, (y0 + 0.5) * zoom - 0.5 - y]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpAffine(logits, matrix, (x1 - x0, y1 - y0), flags=flags), np.float32)
+
+
+class PlainLayerModel(LayerModel):
+    """A convolutional network alone, which takes ground of any size in large pieces."""
+
+    def __init__(self, card: ModelCard, network: nn.Module) -> None:
+        self.card, self.network, self.device = card, network, device_of(network)
+
+    @classmethod
+    def read(cls, folder: Path, device: torch.device) -> "PlainLayerModel":
+        network = new_segmenter(card := ModelCard.read(folder))
+        try:
+            network.load_state_dict(read_tensors(folder / LAYER_FILE))
+        except RuntimeError as error:
+            raise BadModel(f"{folder / LAYER_FILE}: does not fit its {CARD_FILE}. Restore both.") from error
+        freeze(network, device)
+        return cls(card, network)
 
     @torch.inference_mode()
-    def _row(self, tiles: NDArray[np.uint8], bank: MemoryBank, rng: Generator) -> NDArray[np.float32]:
-        """The bank takes in a row of tiles once all are done, so that the batch size changes nothing."""
-        logits = np.full((len(tiles), TILE_PX, TILE_PX), OUTSIDE, np.float32)
-        printed, size = np.flatnonzero(np.ptp(tiles, axis=(1, 2, 3))), batch_size(_BATCH_TILES[self.device.type])
-        offers: list[tuple[torch.Tensor, torch.Tensor, float]] = []
-        for start in range(0, len(printed), size):
-            images = torch.from_numpy(tiles[batch := printed[start : start + size]]).to(self.device)
-            with fastest_precision(self.device):
-                features = self.network.overview(images)
-                keys = keys_of(features.coarse)
-                seen = self.network.segment(images, features, bank.recall(keys, rng) if self.card.memory_layers else [])
-                if self.card.memory_layers:
-                    memories = self.network.memory_of(features.coarse, seen.logits.sigmoid()).float()
-                    offers += zip(keys, memories, seen.quality.tolist(), strict=True)
-            logits[batch] = seen.logits[:, 0].clamp(OUTSIDE, -OUTSIDE).cpu().numpy()
-        for offer in offers:
-            bank.offer(*offer)
-        return logits
+    def canvas(self, frame: Frame, bounds: Bounds) -> Canvas:
+        """Pieces start at multiples of the network's stride, and leave out the blank beyond the frame."""
+        zoom, context = frame.symbol_zoom, _CONTEXT_PX // STRIDE_PX
+        low, high = _strides(np.array(bounds) * zoom + [-1, -1, 1, 1])
+        first, last = _strides(np.r_[frame.origin_xy, np.add(frame.origin_xy, frame.pixels.shape[1::-1])] * zoom)
+        logits = np.full((high - low)[::-1] * STRIDE_PX, OUTSIDE, np.float32)
+        begin, end = np.maximum(low, first), np.minimum(high, last)
+        side = max(batch_size(_PIECE_PX[self.device.type]) // STRIDE_PX, 2 * context)
+        for rows, columns in cells((end - begin).clip(0)[::-1], side):
+            start, stop = begin + [columns.start, rows.start], begin + [columns.stop, rows.stop]
+            near, far = np.maximum(start - context, first), np.minimum(stop + context, last)
+            pixels = frame.sample(*(near * STRIDE_PX).tolist(), tuple(((far - near) * STRIDE_PX).tolist()), zoom)
+            if pixels.min() < pixels.max():
+                with fastest_precision(self.device):
+                    seen = self.network(torch.from_numpy(pixels[None]).to(self.device))[0][0, 0]
+                own = seen[_between(start - near, stop - near)].clamp(OUTSIDE, -OUTSIDE)
+                logits[_between(start - low, stop - low)] = own.cpu().numpy()
+        return Canvas(logits, *(low * STRIDE_PX).tolist())
 
 
-def _tile_edges(low: float, high: float) -> range:
-    """Where the tiles start that have a say on model pixels from `low` to `high`, and on one more at each end."""
-    first = (floor(low) - 1 + _PHASE_PX - (TILE_PX - _RIM_PX)) // _STRIDE_PX + 1
-    return range(first * _STRIDE_PX - _PHASE_PX, ceil(high) + 1 - _RIM_PX, _STRIDE_PX)
+def _strides(box: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return np.floor(box[:2] / STRIDE_PX).astype(int), np.ceil(box[2:] / STRIDE_PX).astype(int)
+
+
+def _between(start_xy: NDArray[np.int64], stop_xy: NDArray[np.int64]) -> tuple[slice, ...]:
+    return tuple(map(slice, (start_xy[::-1] * STRIDE_PX).tolist(), (stop_xy[::-1] * STRIDE_PX).tolist()))

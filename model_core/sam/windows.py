@@ -5,7 +5,6 @@ Lengths are model pixels: those of a scan at the resolution that the model was t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import torch
@@ -15,10 +14,9 @@ from torch.nn.functional import interpolate
 
 from model_core.device import device_of
 from model_core.frame import Frame
-from model_core.sam.network import LEAD_PX, SQUARE_PX, Features, Prediction, Sam2
+from model_core.sam.network import Features, Prediction, SamHeads
 
-ENLARGEMENT = 2
-CELL_PX = SQUARE_PX // ENLARGEMENT
+CELL_PX = 16
 WINDOW_CELLS = (3, 4, 6, 8, 12)
 _MARGIN_PX = 6  # Room for an extension, and for what alignment leaves.
 _RECENT_MEMORIES = 1
@@ -54,26 +52,16 @@ class Window:
         return np.clip((box - np.tile(self.xy, 2)) / self.side, 0, 1).astype(np.float32)
 
 
-def enlarged(frame: Frame, xy: Sequence[int], side: int, zoom: float) -> NDArray[np.uint8]:
+def window_pixels(network: SamHeads, frame: Frame, xy: Sequence[int], side: int, zoom: float) -> NDArray[np.uint8]:
     """The encoder's input for a square; `zoom` takes the frame's pixels to model pixels."""
-    x, y = (ENLARGEMENT * edge - LEAD_PX for edge in xy)
-    return frame.sample(x, y, ENLARGEMENT * side + LEAD_PX, ENLARGEMENT * zoom)
+    x, y = (network.ENLARGEMENT * edge - network.LEAD_PX for edge in xy)
+    return frame.sample(x, y, network.ENLARGEMENT * side + network.LEAD_PX, network.ENLARGEMENT * zoom)
 
 
-def encode_windows(network: Sam2, frame: Frame, windows: Sequence[Window], zoom: float) -> Features:
-    """Features of windows of one size. A cell that several of them hold is encoded once."""
-    cells = windows[0].cells
-    within = np.array(list(product(range(cells), repeat=2)))
-    wanted = np.array([(window.row, window.column) for window in windows])[:, None] + within
-    distinct, index = np.unique(wanted.reshape(-1, 2), axis=0, return_inverse=True)
-    images = np.stack([enlarged(frame, xy, CELL_PX, zoom) for xy in (distinct[:, ::-1] * CELL_PX).tolist()])
-    device = device_of(network)
-    layout = torch.from_numpy(index).to(device).view(-1, cells, cells)
-    cell_maps = (maps.permute(0, 2, 3, 1) for maps in network.encode(torch.from_numpy(images).to(device)))
-    # Channels stay last in memory, or the memory encoder's linear layers take a far slower path.
-    return Features(
-        *(maps[layout].transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2) for maps in cell_maps)
-    )
+def encode_windows(network: SamHeads, frames: Sequence[Frame], windows: Sequence[Window], zoom: float) -> Features:
+    """Features of windows of one size, each on its own frame."""
+    images = [window_pixels(network, frame, w.xy, w.side, zoom) for frame, w in zip(frames, windows, strict=True)]
+    return network.encode(torch.from_numpy(np.stack(images)).to(device_of(network)))
 
 
 class Follower:
@@ -82,7 +70,7 @@ class Follower:
     The bank is first in, first out, except that the prompted edition stays in it.
     """
 
-    def __init__(self, network: Sam2, boxes: Tensor, presence_bias: float = 0) -> None:
+    def __init__(self, network: SamHeads, boxes: Tensor, presence_bias: float = 0) -> None:
         self._network, self._boxes, self._presence_bias = network, boxes, presence_bias
         self._bank: list[Tensor] = []
         self._last: tuple[Features, Prediction] | None = None
@@ -97,7 +85,7 @@ class Follower:
             seen = self._network.recall(features, self._bank)
         seen = seen._replace(presence=seen.presence + self._presence_bias)
         self._last = features, seen
-        return seen._replace(masks=interpolate(seen.masks, scale_factor=4 // ENLARGEMENT, mode="bilinear")[:, 0])
+        return seen._replace(masks=interpolate(seen.masks, scale_factor=2, mode="bilinear")[:, 0])
 
     def keep(self, rows: list[int]) -> None:
         """Go on with these objects only."""

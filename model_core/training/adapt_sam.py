@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from peft import LoraConfig, inject_adapter_in_model
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from model_core.device import fastest_precision
@@ -14,6 +13,8 @@ from model_core.sam.network import Sam2
 def make_trainable(network: Sam2, lora_rank: int) -> None:
     """Alpha equals the rank, so a weight's update is just B·A, which is how loading merges it. Rank 0 is no LoRA."""
     if lora_rank:
+        from peft import LoraConfig, inject_adapter_in_model  # It takes seconds.
+
         lora = LoraConfig(r=lora_rank, lora_alpha=lora_rank, target_modules=network.LORA_TARGETS)
         inject_adapter_in_model(lora, network)
     for name, weight in network.named_parameters():

@@ -10,6 +10,7 @@ from model_core.card import DETECTOR_FILE, TRACKER_FILE, ModelCard
 from model_core.detector import load_detector, new_detector
 from model_core.examples import Example, Labelled
 from model_core.sam.network import Sam2
+from model_core.sam.student import new_tracker
 from model_core.tensors import read_tensors, write_tensors
 from model_core.training.adapt_sam import make_trainable
 from model_core.training.detector import detector_learner
@@ -32,12 +33,12 @@ class BuildingTrainee:
         *,
         start: Path,
         rng: Generator,
-        base: Path,
         device: torch.device,
     ) -> None:
-        detector, tracker = new_detector(), Sam2(base, card.memory_layers)
+        detector, tracker = new_detector(), new_tracker(card)
         detector.load_state_dict(read_tensors(start / DETECTOR_FILE))
-        make_trainable(tracker, card.lora_rank)
+        if isinstance(tracker, Sam2):
+            make_trainable(tracker, card.lora_rank)
         tracker.load_state_dict(read_tensors(start / TRACKER_FILE), strict=False)
         scenes, synthetic = Scenes(examples, card, rng), synthetic_supply(rng, editions=EDITIONS, reuse=150, first=4)
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from model_core.examples import Labelled
 from model_core.frame import Frame
-from model_core.sam.windows import WINDOW_CELLS, Window, enlarged
+from model_core.sam.network import SamHeads
+from model_core.sam.windows import WINDOW_CELLS, Window, window_pixels
 from model_core.training.mistakes import Critic, true_boxes
 from model_core.training.supply import Supply
 
@@ -20,12 +21,12 @@ _FALSE_PROMPTS = 0.14
 
 
 class Clip(NamedTuple):
-    images: NDArray[np.uint8]  # (editions, h, w, 3), enlarged
+    images: NDArray[np.uint8]  # (editions, h, w, 3)
     masks: NDArray[np.bool_]  # (editions, side, side)
     box: NDArray[np.float32]  # Fractions of the window.
 
 
-def batches(rng: Generator, supply: Supply, critic: Critic | None = None) -> Iterator[list[Clip]]:
+def batches(network: SamHeads, rng: Generator, supply: Supply, critic: Critic | None = None) -> Iterator[list[Clip]]:
     """Batches of clips with windows of one size, each about as costly as the next.
 
     With a critic, the tracker is shown the detector's own false boxes, and the buildings that it doubts.
@@ -38,7 +39,7 @@ def batches(rng: Generator, supply: Supply, critic: Critic | None = None) -> Ite
             window = Window.around(box)
             if rng.random() < 0.05:  # Larger windows are rare, and need practice on small things too.
                 window = Window.around(box + np.array([-1, -1, 1, 1]) * rng.uniform(0, 25))
-            waiting[window.cells].append(_clip(rng, editions, identity, box, window))
+            waiting[window.cells].append(_clip(network, rng, editions, identity, box, window))
         for cells in WINDOW_CELLS:
             if len(waiting[cells]) >= max(_CELLS_A_BATCH // cells**2, 2):
                 yield waiting.pop(cells)
@@ -72,12 +73,14 @@ def _heavy_ink(edition: Labelled) -> list[NDArray[np.float64]]:
     return [box for box in blobs.values() if (box[2:] - box[:2]).max() <= 50]
 
 
-def _clip(rng: Generator, editions: list[Labelled], identity: int, box: NDArray[np.float64], window: Window) -> Clip:
+def _clip(
+    network: SamHeads, rng: Generator, editions: list[Labelled], identity: int, box: NDArray[np.float64], window: Window
+) -> Clip:
     images, masks = [], []
     slip_px = rng.choice([0, 0.7, 2.0])
     for number, edition in enumerate(editions):
         x, y = (window.xy + np.rint(rng.normal(0, slip_px, 2).clip(-5, 5)).astype(int) * (number > 0)).tolist()
-        images.append(enlarged(Frame(edition.image), (x, y), window.side, 1))
+        images.append(window_pixels(network, Frame(edition.image), (x, y), window.side, 1))
         own = (edition.labels == identity).astype(np.uint8)
         masks.append(cv2.warpAffine(own, np.array([[1.0, 0, -x], [0, 1, -y]]), (window.side, window.side)) > 0)
     return Clip(np.stack(images), np.stack(masks), window.fractions(box))

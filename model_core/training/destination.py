@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from model_core.card import CARD_FILE, MODEL_FILES, PICTURE_FILE, ModelCard
+from model_core.card import CARD_FILE, MODEL_FILES, ModelCard
 from model_core.errors import BadModel
 
 STATE_FILE = "state.safetensors"
@@ -59,7 +59,7 @@ class Destination:
             self._key.write_text(key)
             yield self._work
         finally:
-            if self._key.exists() and not (self._work / STATE_FILE).exists():
+            if self._key.exists() and not any(self._work.rglob(STATE_FILE)):
                 shutil.rmtree(self._work)
             if not self._work.exists():
                 Path(lock.lock_file).unlink(missing_ok=True)
@@ -69,7 +69,7 @@ class Destination:
         """A crash in here leaves the checkpoints, so the same command finishes the job."""
         shutil.copytree(checkpoint, staged := self._work / "staged", dirs_exist_ok=True)
         card.write(staged)
-        written = (*card.weight_files, PICTURE_FILE, CARD_FILE)
+        written = [name for name in (*MODEL_FILES, CARD_FILE) if (staged / name).exists()]
         for name in (CARD_FILE, *MODEL_FILES):
             (self.path / name).unlink(missing_ok=True)
         for name in written:

@@ -9,28 +9,39 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
-from model_core.card import STARTER, ModelCard, model_digest, sha256
+from model_core.card import FORMAT, SEGMENTERS, STARTER, ModelCard, model_digest, sha256
 from model_core.device import pick_device
 from model_core.examples import Example
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
+from model_core.scale import Scale
 from model_core.training.buildings import BuildingTrainee
 from model_core.training.destination import Destination
 from model_core.training.layer import LayerTrainee
+from model_core.training.sam_layer import SamLayerTrainee
 from model_core.training.scale import pick_scale
-from model_core.training.session import Budget, Progress, Session
+from model_core.training.session import ModelTrainee, Session
+from model_core.training.stint import Budget, Progress
 
 log = logging.getLogger(__name__)
 _NAMES_RECORDED = 200
 
 
-def first_card(examples: Sequence[Example], layer: str | None, start: Path | None) -> ModelCard:
+def first_card(examples: Sequence[Example], layer: str | None, start: Path | None, segmenter: str | None) -> ModelCard:
     """A model that is being refined keeps its scale. Otherwise the labels choose it."""
     if start and start.resolve() != STARTER.resolve():
-        return replace(ModelCard.read(start), layer=layer, training={})
-    card = ModelCard(base=BASE_REPOSITORY, layer=layer, encoder_blocks=8, lora_rank=4, memory_layers=1)
-    scale = asdict(pick_scale(examples, buildings=not layer))
-    return replace(card if layer else ModelCard.read(STARTER), **scale, format=card.format, training={})
+        return replace(ModelCard.read(start), layer=layer, format=FORMAT, training={})
+    return new_card(pick_scale(examples, buildings=not layer), layer, segmenter)
+
+
+def new_card(scale: Scale, layer: str | None, segmenter: str | None) -> ModelCard:
+    if not layer:
+        return replace(ModelCard.read(STARTER), **asdict(scale), format=FORMAT, training={})
+    card = ModelCard(base=BASE_REPOSITORY, layer=layer, lora_rank=0, memory_layers=0, **asdict(scale))
+    if segmenter == "sam2":
+        return replace(card, encoder_blocks=8, lora_rank=4, memory_layers=1)
+    return replace(card, segmenter=segmenter or SEGMENTERS[0], large=pick_device().type == "cuda")
 
 
 def train_model(
@@ -45,41 +56,67 @@ def train_model(
     source: dict[str, Any],
 ) -> ModelCard:
     """`source` goes into the card, to say where the examples came from."""
-    start = start or (None if card.layer else STARTER)
-    base, device = fetch_base_weights(), pick_device()
-    recipe = {
-        "start": start and {"name": start.resolve().name, "digest": model_digest(start, ModelCard.read(start))},
-        "base_sha256": sha256(base),
-        "seed": seed,
-        "data": source | {"training": _described(training), "validation": _described(validation)},
-    }
-    with destination.claimed(key=hashlib.sha256(repr((card, recipe, budget.steps)).encode()).hexdigest()) as folder:
-        zoom = training[0].zooms(card)[0]
-        held, kept = (sum(int(example.known.sum()) for example in part) for part in (validation, training))
-        log.info(
-            "Training at zoom %g on %s, validating on %.0f%% of the ground", zoom, device, 100 * held / (held + kept)
-        )
-        torch.manual_seed(seed)
-        rng = np.random.default_rng([seed, Progress.read(folder).step])
-        kind: Any = LayerTrainee if card.layer else BuildingTrainee
-        session = Session(
-            kind(card, training, start=start, rng=rng, base=base, device=device), card, validation, folder, budget
-        )
-        best, progress = session.run(), session.progress
-        record = {
-            "device": device.type,
-            "minutes": round(session.seconds / 60, 2),
-            "steps": progress.step,
-            "kept_step": progress.best["step"],
-            "scores": progress.best["scores"],
-            "history": progress.history,
-            "sha256": {name: sha256(best / name) for name in card.weight_files},
-        }
-        destination.publish(best, card := replace(card, training=recipe | record))
+    data = source | {"training": described(training), "validation": described(validation)}
+    with destination.claimed(key_of(card := with_recipe(card, start, seed, data), budget)) as folder:
+        best, card = trained(card, training, validation, start, folder, budget)
+        destination.publish(best, card)
     return card
 
 
-def _described(examples: Sequence[Example]) -> dict[str, Any]:
+def with_recipe(card: ModelCard, start: Path | None, seed: int, data: dict[str, Any]) -> ModelCard:
+    start = start or (None if card.layer else STARTER)
+    recipe = {
+        "start": start and {"name": start.resolve().name, "digest": model_digest(start, ModelCard.read(start))},
+        "base_sha256": sha256(fetch_base_weights()) if card.needs_base else None,
+        "seed": seed,
+        "data": data,
+    }
+    return replace(card, training=recipe)
+
+
+def key_of(card: ModelCard, budget: Budget) -> str:
+    """Training resumes only under the same key."""
+    return hashlib.sha256(repr((card, budget.steps)).encode()).hexdigest()
+
+
+def trained(
+    card: ModelCard,
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    start: Path | None,
+    folder: Path,
+    budget: Budget,
+) -> tuple[Path, ModelCard]:
+    """The best checkpoint within `folder`, and the card with a record of its training after the recipe."""
+    device, seed, zoom = pick_device(), card.training["seed"], training[0].zooms(card)[0]
+    held, kept = (sum(int(example.known.sum()) for example in part) for part in (validation, training))
+    log.info("Training at zoom %g on %s, validating on %.0f%% of the ground", zoom, device, 100 * held / (held + kept))
+    torch.manual_seed(seed)
+    rng = np.random.default_rng([seed, Progress.read(folder).step])
+    session = Session(
+        _trainee(card, training, start, rng, device), replace(card, training={}), validation, folder, budget
+    )
+    best = session.run()
+    record = {
+        "device": device.type,
+        "minutes": round(session.seconds / 60, 2),
+        "steps": session.progress.step,
+        "kept_step": session.best["step"],
+        "scores": session.best["scores"],
+        "history": session.progress.history,
+        "sha256": {name: sha256(best / name) for name in card.weight_files},
+    }
+    return best, replace(card, training=card.training | record)
+
+
+def _trainee(
+    card: ModelCard, examples: Sequence[Example], start: Path | None, rng: Generator, device: torch.device
+) -> ModelTrainee:
+    kind: Any = BuildingTrainee if not card.layer else SamLayerTrainee if card.segmenter == "sam2" else LayerTrainee
+    return kind(card, examples, start=start or (None if card.layer else STARTER), rng=rng, device=device)
+
+
+def described(examples: Sequence[Example]) -> dict[str, Any]:
     digest = hashlib.sha256()
     for example in examples:
         for array in (example.images, example.labels, example.known):

@@ -1,124 +1,77 @@
-"""Teach SAM2 one class of feature, with other labelled crops as its memory."""
+"""Teach a convolutional network one class of feature."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
-from torch.nn.functional import avg_pool2d, mse_loss
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from model_core.card import LAYER_FILE, SEEDS_FILE, ModelCard
-from model_core.device import fastest_precision
+from model_core.card import LAYER_FILE, ModelCard
+from model_core.device import device_of, fastest_precision
 from model_core.examples import Example
-from model_core.layers.bank import MemoryBank, keys_of
-from model_core.layers.network import REDUCTION, TILE_LEAD_PX, TILE_PX, LayerNetwork
+from model_core.layers.ink import InkNetwork
+from model_core.layers.segmenters import new_segmenter
 from model_core.tensors import read_tensors, write_tensors
-from model_core.training.adapt_sam import make_trainable, sam_optimiser, training_kernels
 from model_core.training.layer_crops import UNKNOWN, Crop, LayerCrops
 from model_core.training.loop import Learner, muon_and_adam
 
-_BATCH_TILES = {"cpu": 2, "cuda": 4}
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # Of logits, masks, and where those are known.
 _BATCH_CROPS = {"cpu": 6, "cuda": 16}  # Crops are drawn by one thread, which a GPU would wait for.
-_CROP_PX = 176
-_INK_STEPS = 12  # For each of SAM2's, which costs five times as much.
-_SEEDS = 12
+_CROP_PX, _LIBRARY_CROP_PX = 176, {"cpu": 128, "cuda": 256}
+_BATCHES_A_STEP = 12
 
 
 class LayerTrainee:
     def __init__(
-        self,
-        card: ModelCard,
-        examples: Sequence[Example],
-        *,
-        start: Path | None,
-        rng: Generator,
-        base: Path,
-        device: torch.device,
+        self, card: ModelCard, examples: Sequence[Example], *, start: Path | None, rng: Generator, device: torch.device
     ) -> None:
-        self._rng, self._device, self._remembers = rng, device, bool(card.memory_layers)
-        self._crops = LayerCrops(examples, card, rng)
-        self._seeds = [self._crops.plain(TILE_LEAD_PX + TILE_PX) for _ in range(_SEEDS)]
-        self._network = network = LayerNetwork(base, card.memory_layers, card.encoder_blocks)
-        make_trainable(network, card.lora_rank)
+        self.network, self.crops = new_segmenter(card), LayerCrops(examples, card, rng)
         if start:
-            network.load_state_dict(read_tensors(start / LAYER_FILE), strict=False)
-        network.to(device).arbiter.train()
-        sam_optimisers = [
-            sam_optimiser(network, lora_rate=3e-3, rate=3e-4),
-            *muon_and_adam(list(network.arbiter.parameters()), muon_rate=0.006, adam_rate=4e-3),
-        ]
-        ink_optimisers = muon_and_adam(list(network.ink.parameters()), muon_rate=0.012, adam_rate=4e-3)
-        self.learners = {
-            "ink": Learner(network.ink, self._ink_loss, ink_optimisers),
-            "sam": Learner(network, self._sam_loss, sam_optimisers),
-        }
-        # The latest tiles, with their features as they were encoded then, so a memory costs no second pass.
-        self._latest = deque(zip(*self._encoded_seeds(), strict=True), maxlen=_SEEDS)
+            self.network.load_state_dict(read_tensors(start / LAYER_FILE))
+        loss, self._batches = (mask_loss, _BATCHES_A_STEP) if card.segmenter == "small" else (_lovasz_loss, 1)
+        self.learners = {"segmenter": segmenter_learner(self.network.to(device), self.crops, loss)}
 
     def step(self, pace: float) -> float:
-        self._network.ink.train()
-        losses = [self.learners["ink"].step(pace) for _ in range(_INK_STEPS)]
-        self._network.ink.eval()
-        self.learners["sam"].step(pace)
-        return sum(losses) / len(losses)
+        self.network.train()
+        return sum(self.learners["segmenter"].step(pace) for _ in range(self._batches)) / self._batches
 
     def export(self, folder: Path) -> None:
-        write_tensors(folder / LAYER_FILE, self.learners["sam"].weights(), torch.float16)
-        coarse, masks = self._encoded_seeds()
-        with torch.no_grad(), fastest_precision(self._device):
-            memories = self._network.memory_of(coarse, masks)
-        write_tensors(folder / SEEDS_FILE, {"keys": keys_of(coarse), "memories": memories}, torch.float16)
-
-    def _encoded_seeds(self) -> tuple[Tensor, Tensor]:
-        images, truth = self._stacked(self._seeds, TILE_LEAD_PX)
-        with torch.no_grad(), fastest_precision(self._device):
-            return torch.cat([self._network.overview(part).coarse for part in images.split(4)]), _beliefs(truth)
-
-    def _stacked(self, crops: Sequence[Crop], lead: int = 0) -> tuple[Tensor, Tensor]:
-        images, truth = (torch.from_numpy(np.stack(part)).to(self._device) for part in zip(*crops, strict=True))
-        return images, truth[:, None, lead:, lead:]
-
-    def _memories(self, keys: Tensor) -> list[Tensor]:
-        coarse, masks = (torch.stack(part) for part in zip(*self._latest, strict=True))
-        drawn = torch.stack(MemoryBank(keys_of(coarse), list(torch.arange(len(coarse)))).recall(keys, self._rng))
-        chosen = coarse[drawn.flatten()].contiguous(memory_format=torch.channels_last)
-        return list(self._network.memory_of(chosen, masks[drawn.flatten()]).split(len(keys)))
-
-    def _ink_loss(self) -> Tensor:
-        images, truth = self._stacked([self._crops.draw(_CROP_PX) for _ in range(_BATCH_CROPS[self._device.type])])
-        with fastest_precision(self._device):
-            logits, _ = self._network.ink(images)
-        return _mask_loss(logits, (truth == 1).float(), (truth != UNKNOWN).float())
-
-    def _sam_loss(self) -> Tensor:
-        tiles = [self._crops.draw(TILE_LEAD_PX + TILE_PX) for _ in range(_BATCH_TILES[self._device.type])]
-        images, truth = self._stacked(tiles, TILE_LEAD_PX)
-        with training_kernels(self._device):
-            features = self._network.overview(images)
-            memories = self._memories(keys_of(features.coarse)) if self._remembers else []
-            seen = self._network.segment(images, features, memories)
-        masks, known = (truth == 1).float(), (truth != UNKNOWN).float()
-        self._latest.extend(zip(features.coarse.detach(), _beliefs(truth), strict=True))
-        found = (seen.logits.detach() > 0) * known
-        iou = ((found * masks).sum(dim=(1, 2, 3)) + 1) / (torch.maximum(found, masks).sum(dim=(1, 2, 3)) + 1)
-        return (
-            _mask_loss(seen.logits, masks, known)
-            + 0.4 * _mask_loss(seen.draft, avg_pool2d(masks, 4 * REDUCTION), avg_pool2d(known, 4 * REDUCTION).floor())
-            + 0.1 * mse_loss(seen.quality, iou)
-        )
+        write_tensors(folder / LAYER_FILE, self.network.state_dict())
 
 
-def _beliefs(truth: Tensor) -> Tensor:
-    """A mask to remember, which takes no side on ground that was not labelled."""
-    return torch.where(truth == UNKNOWN, 0.5, truth.float())
+def segmenter_learner(network: nn.Module, crops: LayerCrops, loss: Loss) -> Learner:
+    device, weights, is_small = device_of(network), list(network.parameters()), isinstance(network, InkNetwork)
+    side = _CROP_PX if is_small else _LIBRARY_CROP_PX[device.type]
+
+    def loss_of_next_batch() -> Tensor:
+        images, truth = stacked([crops.draw(side) for _ in range(_BATCH_CROPS[device.type])], device)
+        with fastest_precision(device):
+            logits, _ = network(images)
+        return loss(logits, (truth == 1).float(), (truth != UNKNOWN).float())
+
+    if is_small:
+        return Learner(network, loss_of_next_batch, muon_and_adam(weights, muon_rate=0.012, adam_rate=4e-3))
+    return Learner(network, loss_of_next_batch, [torch.optim.Adam(weights, 1e-3, fused=True)])
 
 
-def _mask_loss(logits: Tensor, masks: Tensor, known: Tensor) -> Tensor:
+def stacked(crops: Sequence[Crop], device: torch.device, lead: int = 0) -> tuple[Tensor, Tensor]:
+    images, truth = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True))
+    return images, truth[:, None, lead:, lead:]
+
+
+def mask_loss(logits: Tensor, masks: Tensor, known: Tensor) -> Tensor:
     """Cross entropy, and Dice over the whole batch, on labelled ground alone."""
     soft, masks, slack = logits.sigmoid() * known, masks * known, 0.002 * known.numel()
     dice = 1 - (2 * (soft * masks).sum() + slack) / (soft.sum() + masks.sum() + slack)
     return (cross_entropy(logits, masks, reduction="none") * known).sum() / known.sum().clamp(min=1) + dice
+
+
+def _lovasz_loss(logits: Tensor, masks: Tensor, known: Tensor) -> Tensor:
+    """Lovász-Softmax over the feature and the background."""
+    from segmentation_models_pytorch.losses import LovaszLoss
+
+    truth = torch.where(known > 0, masks, UNKNOWN)[:, 0].long()
+    return torch.as_tensor(LovaszLoss("multiclass", ignore_index=UNKNOWN)(torch.cat([-logits, logits], 1) / 2, truth))

@@ -24,6 +24,10 @@ class LayerCrops:
 
     def __init__(self, examples: Sequence[Example], scale: Scale, rng: Generator) -> None:
         self._rng = rng
+        self.take(examples, scale)
+
+    def take(self, examples: Sequence[Example], scale: Scale) -> None:
+        """Draw from these from now on."""
         self._tiles = [
             (Frame(image, symbol_zoom=zoom), np.where(known, labels > 0, UNKNOWN).astype(np.uint8))
             for example in examples

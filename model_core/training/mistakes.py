@@ -20,11 +20,11 @@ class Mistakes(NamedTuple):
     missed: dict[int, NDArray[np.float64]]  # The true boxes of buildings found weakly or not at all, by id.
 
 
-def true_boxes(labels: NDArray[np.int32]) -> dict[int, NDArray[np.float64]]:
+def true_boxes(labels: NDArray[np.int32], least_px: int = 3) -> dict[int, NDArray[np.float64]]:
     """The box of each id, leaving out slivers that the edge of the labels cut off."""
     found = ((identity, at) for identity, at in enumerate(find_objects(labels), 1) if at)
     boxes = {identity: np.array([xs.start, ys.start, xs.stop, ys.stop], float) for identity, (ys, xs) in found}
-    return {identity: box for identity, box in boxes.items() if (box[2:] - box[:2]).min() > 2}
+    return {identity: box for identity, box in boxes.items() if (box[2:] - box[:2]).min() >= least_px}
 
 
 class Critic:

@@ -5,6 +5,7 @@ Where the paper draws black rectangles, these print real buildings of the series
 and erase with the paper around them. Lengths are model pixels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ class Stamp:
     mask: NDArray[np.uint8]
 
 
-def _grown(mask: NDArray[Any], px: int) -> NDArray[np.bool_]:
+def grown(mask: NDArray[Any], px: int) -> NDArray[np.bool_]:
     return np.asarray(
         cv2.dilate(mask.astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * px + 1,) * 2)) > 0
     )
@@ -43,7 +44,7 @@ def _around(at: tuple[slice, ...], px: int) -> tuple[slice, ...]:
     return tuple(slice(max(span.start - px, 0), span.stop + px) for span in at)
 
 
-def _paper(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def paper_pixels(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The lighter pixels, leaving out the pure white beyond a sheet."""
     pixels = image.reshape(-1, 3)
     light = pixels.sum(axis=1)
@@ -54,13 +55,13 @@ def _paper(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def stamps_of(scene: Labelled, known: NDArray[np.bool_]) -> list[Stamp]:
     """Of the buildings that the scene shows whole."""
-    stamps, edge = [], _grown(np.pad(~known, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
+    stamps, edge = [], grown(np.pad(~known, 1, constant_values=True), _RIM_PX)[1:-1, 1:-1]
     for identity, at in enumerate(find_objects(scene.labels), 1):
         if at and min(scene.labels[at].shape) > 3 and max(scene.labels[at].shape) <= _LARGEST_STAMP_PX:
             image, labels = scene.image[near := _around(at, _RIM_PX + 1)], scene.labels[near]
             if not edge[near][mask := labels == identity].any():
-                ink = np.minimum(image / np.maximum(_paper(scene.image[_around(at, 12)]).mean(axis=0), 1), 1)
-                ink[~_grown(mask, _RIM_PX) | (_grown((labels > 0) & ~mask, 1) & ~mask)] = 1
+                ink = np.minimum(image / np.maximum(paper_pixels(scene.image[_around(at, 12)]).mean(axis=0), 1), 1)
+                ink[~grown(mask, _RIM_PX) | (grown((labels > 0) & ~mask, 1) & ~mask)] = 1
                 stamps.append(Stamp(ink.astype(np.float32), mask.astype(np.uint8)))
     return stamps
 
@@ -74,11 +75,11 @@ def paste(rng: Generator, scene: Labelled, stamp: Stamp, centre_xy: NDArray[Any]
     if min(x, y) < 0 or labels.shape != (side, side):
         return False
     mask = warped(stamp.mask * np.uint8(255), view, side, 0, smooth=True) > 127
-    own, paper = labels == identity, _paper(image).mean(axis=0)
+    own, paper = labels == identity, paper_pixels(image).mean(axis=0)
     bare = mask & ~own
     inked = (image[bare].sum(axis=1) < 0.6 * paper.sum()).sum() > 0.3 * bare.sum()
     joins = (mask & own).any() if identity <= scene.labels.max() else True
-    if inked or not joins or not bare.any() or labels[_grown(mask, _RIM_PX) & ~own].any():
+    if inked or not joins or not bare.any() or labels[grown(mask, _RIM_PX) & ~own].any():
         return False
     printed = (paper * warped(stamp.ink, view, side, (1, 1, 1), smooth=True).clip(0, 1)).astype(np.uint8)
     ink = printed.sum(axis=2) < 0.9 * paper.sum()
@@ -87,11 +88,13 @@ def paste(rng: Generator, scene: Labelled, stamp: Stamp, centre_xy: NDArray[Any]
     return True
 
 
-def add_buildings(rng: Generator, scene: Labelled, stamps: list[Stamp], count: int, first_id: int) -> None:
-    """Up to `count` new buildings, most of them hard by another, as in a village."""
+def add_buildings(
+    rng: Generator, scene: Labelled, stamps: list[Stamp], count: int, first_id: int, beside: Sequence[NDArray[Any]] = ()
+) -> None:
+    """Up to `count` new buildings, most of them hard by another or by one of the points `beside`, as in a village."""
     spots = [
         np.array([xs.start + xs.stop, ys.start + ys.stop]) / 2 for ys, xs in filter(None, find_objects(scene.labels))
-    ]
+    ] + list(beside)
     identity = first_id
     for _ in range(4 * count if stamps else 0):
         stamp, angle = stamps[rng.integers(len(stamps))], rng.uniform(0, 2 * np.pi)
@@ -106,8 +109,8 @@ def add_buildings(rng: Generator, scene: Labelled, stamps: list[Stamp], count: i
 
 def erase(rng: Generator, scene: Labelled, identity: int, at: tuple[slice, ...]) -> None:
     image, labels = scene.image[near := _around(at, 12)], scene.labels[near]
-    gone = _grown(own := labels == identity, _RIM_PX) & (own | (labels == 0))
-    image[gone], labels[own] = rng.choice(_paper(image), gone.sum()), 0
+    gone = grown(own := labels == identity, _RIM_PX) & (own | (labels == 0))
+    image[gone], labels[own] = rng.choice(paper_pixels(image), gone.sum()), 0
 
 
 def merge(rng: Generator, scene: Labelled, identity: int, at: tuple[slice, ...]) -> int | None:
@@ -119,11 +122,11 @@ def merge(rng: Generator, scene: Labelled, identity: int, at: tuple[slice, ...])
         return None
     other, px = int(labels.flat[gaps.argmin()]), int(gaps.min()) + 3
     both = own | (labels == other)
-    bridge = ~_grown(~_grown(both, px), px) & ~both
-    if labels[_grown(bridge, 1) & ~both].any() or cv2.connectedComponents((both | bridge).astype(np.uint8))[0] != 2:
+    bridge = ~grown(~grown(both, px), px) & ~both
+    if labels[grown(bridge, 1) & ~both].any() or cv2.connectedComponents((both | bridge).astype(np.uint8))[0] != 2:
         return None
-    core = both & ~_grown(~both, 1)
-    inked = _grown(bridge, 1) & (both | bridge)
+    core = both & ~grown(~both, 1)
+    inked = grown(bridge, 1) & (both | bridge)
     image[inked], labels[bridge] = rng.choice(image[core if core.any() else both], inked.sum()), identity
     return other
 

@@ -16,13 +16,14 @@ from numpy.random import Generator
 
 from model_core.card import DETECTOR_FILE, TRACKER_FILE, VEILS_FILE, ModelCard
 from model_core.detector import load_detector, new_detector
-from model_core.device import pick_device
+from model_core.device import freeze, pick_device
 from model_core.errors import BadModel
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
 from model_core.sam.network import Sam2
-from model_core.tensors import read_tensors, write_tensors
+from model_core.tensors import merge_lora, read_tensors, write_tensors
 from model_core.training.adapt_sam import make_trainable
 from model_core.training.detector import detector_learner
+from model_core.training.distil import imitation_learner, student_of
 from model_core.training.loop import Course, fit
 from model_core.training.mistakes import Critic
 from model_core.training.supply import synthetic_supply
@@ -32,19 +33,22 @@ from model_core.veils import new_veil_network
 
 # Steps in each round. Every round after the first dwells on the mistakes of the detector before it.
 _STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
+_TEACHER_LORA_RANK, _TEACHER_MEMORY_LAYERS = 4, 2
 _RATES = (1.0, 0.35, 0.15)
 _VEIL_STEPS = 9_000
+_STUDENT_STEPS = {"imitation": 1_200, "tracking": 12_000}
 
 
 def starter_card(effort: float, seed: int) -> ModelCard:
     steps = {part: [max(round(count * effort), 1) for count in rounds] for part, rounds in _STEPS.items()}
+    steps["student"] = [max(round(count * effort), 1) for count in _STUDENT_STEPS.values()]
     training = {"data": "synthetic", "seed": seed, "steps": steps}
     return ModelCard(
-        format=1,  # It uses nothing newer, and runs are keyed by the digest of this card.
         base=BASE_REPOSITORY,
         dpi=500,
-        lora_rank=4,
-        memory_layers=2,
+        distilled=True,
+        lora_rank=0,
+        memory_layers=1,
         presence_bias=3.0,
         min_confidence=0.25,
         training=training,
@@ -52,7 +56,10 @@ def starter_card(effort: float, seed: int) -> ModelCard:
 
 
 def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
-    """Train the detector and the tracker side by side, in rounds, then the veils. `effort` scales the steps."""
+    """Train the detector and the tracker side by side, in rounds, then the student and the veils.
+
+    `effort` scales the steps.
+    """
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise BadModel(f"{folder}: already holds something. Choose a new or empty folder for the model.")
     fetch_base_weights()
@@ -64,21 +71,24 @@ def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
             for part in [pool.submit(train, out, card, number, start) for train in (_detector, _tracker)]:
                 part.result()
             start = out
-        pool.submit(_veils, folder, max(round(_VEIL_STEPS * effort), 1), seed).result()
-    for name in (DETECTOR_FILE, TRACKER_FILE):
-        (out / name).rename(folder / name)
+        veil_steps = max(round(_VEIL_STEPS * effort), 1)
+        for part in [pool.submit(_student, folder, card, out), pool.submit(_veils, folder, veil_steps, seed)]:
+            part.result()
+    (out / DETECTOR_FILE).rename(folder / DETECTOR_FILE)
     card.write(folder)
     shutil.rmtree(folder / "rounds")
+
+
+def _take_half_the_machine(name: str) -> None:
+    logging.basicConfig(level=logging.INFO, format=f"{name}: %(message)s", force=True)
+    torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))
+    cv2.setNumThreads(1)
 
 
 def _begin(
     part: str, card: ModelCard, number: int, start: Path | None, checkpoint: Callable[[], None]
 ) -> tuple[Generator, Course, Critic | None]:
-    logging.basicConfig(
-        level=logging.INFO, format=f"{part}, round {1 + number} of {len(_RATES)}: %(message)s", force=True
-    )
-    torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))
-    cv2.setNumThreads(1)
+    _take_half_the_machine(f"{part}, round {1 + number} of {len(_RATES)}")
     return (
         np.random.default_rng([card.training["seed"], len(part), number]),
         Course(steps=card.training["steps"][part][number], checkpoint=checkpoint, rate=_RATES[number]),
@@ -98,8 +108,8 @@ def _detector(folder: Path, card: ModelCard, number: int, start: Path | None) ->
 
 def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
     torch.manual_seed(card.training["seed"])
-    network = Sam2(fetch_base_weights(), card.memory_layers)
-    make_trainable(network, card.lora_rank)
+    network = Sam2(fetch_base_weights(), _TEACHER_MEMORY_LAYERS)
+    make_trainable(network, _TEACHER_LORA_RANK)
     if start:
         network.load_state_dict(read_tensors(start / TRACKER_FILE), strict=False)
     tuned = {name: weight for name, weight in network.to(pick_device()).named_parameters() if weight.requires_grad}
@@ -109,8 +119,23 @@ def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> 
     fit(tracker_learner(network, synthetic_supply(rng, editions=3, reuse=40), rng, critic), course)
 
 
+def _student(folder: Path, card: ModelCard, start: Path) -> None:
+    _take_half_the_machine("student")
+    torch.manual_seed(card.training["seed"])
+    rng, device = np.random.default_rng([card.training["seed"], len("student"), 0]), pick_device()
+    teacher = Sam2(fetch_base_weights(), _TEACHER_MEMORY_LAYERS)
+    teacher.load_state_dict(merge_lora(teacher.state_dict(), read_tensors(start / TRACKER_FILE)))
+    student = student_of(teacher, card.memory_layers).to(device)
+    freeze(teacher, device)
+    save = partial(write_tensors, folder / TRACKER_FILE, student.state_dict(), torch.float16)
+    supply, critic = synthetic_supply(rng, editions=3, reuse=150), Critic(load_detector(start / DETECTOR_FILE, device))
+    imitation, tracking = (Course(steps=steps, checkpoint=save) for steps in card.training["steps"]["student"])
+    fit(imitation_learner(student, teacher, supply, rng), imitation)
+    fit(tracker_learner(student, supply, rng, critic), tracking)
+
+
 def _veils(folder: Path, steps: int, seed: int) -> None:
-    logging.basicConfig(level=logging.INFO, format="veils: %(message)s", force=True)
+    _take_half_the_machine("veils")
     torch.manual_seed(seed)
     network = new_veil_network().to(pick_device())
     save = partial(write_tensors, folder / VEILS_FILE, network.state_dict(), torch.float16)

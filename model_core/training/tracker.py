@@ -7,17 +7,18 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from model_core.device import device_of
-from model_core.sam.network import Prediction, Sam2
+from model_core.sam.network import Prediction, Sam2, SamHeads
+from model_core.sam.student import Student
 from model_core.sam.windows import Follower
 from model_core.training.adapt_sam import sam_optimiser, training_kernels
 from model_core.training.clips import batches
-from model_core.training.loop import Learner
+from model_core.training.loop import Learner, muon_and_adam
 from model_core.training.mistakes import Critic
 from model_core.training.supply import Supply
 
 
-def tracker_learner(network: Sam2, supply: Supply, rng: Generator, critic: Critic | None) -> Learner:
-    device, source = device_of(network), batches(rng, supply, critic)
+def tracker_learner(network: SamHeads, supply: Supply, rng: Generator, critic: Critic | None) -> Learner:
+    device, source = device_of(network), batches(network, rng, supply, critic)
 
     def loss_of_next_batch() -> Tensor:
         images, masks, boxes = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*next(source), strict=True))
@@ -27,7 +28,13 @@ def tracker_learner(network: Sam2, supply: Supply, rng: Generator, critic: Criti
             seen = [follower.step(network.encode(images[:, n])) for n in range(length)]
         return torch.stack([_loss(prediction, masks[:, n].float()) for n, prediction in enumerate(seen)]).mean()
 
-    return Learner(network, loss_of_next_batch, [sam_optimiser(network, lora_rate=3e-3, rate=3e-4)])
+    if isinstance(network, Sam2):
+        return Learner(network, loss_of_next_batch, [sam_optimiser(network, lora_rate=3e-3, rate=3e-4)])
+    assert isinstance(network, Student)
+    heads = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.")]
+    optimisers = muon_and_adam(list(network.encoder.train().parameters()), muon_rate=0.004, adam_rate=1e-3)
+    optimisers.append(torch.optim.AdamW(heads, 4e-4, betas=(0.9, 0.98), weight_decay=1e-4, fused=True))
+    return Learner(network, loss_of_next_batch, optimisers)
 
 
 def _loss(seen: Prediction, truth: Tensor) -> Tensor:

@@ -17,9 +17,12 @@ def default_grid(sheets: Sequence[Sheet], crs: str | None, resolution_m: float |
     if crs is None:
         lon, lat = sorted(sheet.footprint(LON_LAT).centroid.coords[0] for sheet in sheets)[len(sheets) // 2]
         own = Counter(sheet.crs for sheet in sheets).most_common(1)[0][0]
-        utm = f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60}"
-        crs = CRS(own).to_string() if is_in_metres(own) and _is_true_to_scale(own, lon, lat) else utm
+        crs = CRS(own).to_string() if is_in_metres(own) and _is_true_to_scale(own, lon, lat) else utm_zone(lon, lat)
     return Grid(crs, resolution_m or float(f"{min(sheet.pixel_m(crs) for sheet in sheets):.6g}"))
+
+
+def utm_zone(lon: float, lat: float) -> str:
+    return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60}"
 
 
 def is_in_metres(crs: str) -> bool:

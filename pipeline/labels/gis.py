@@ -45,7 +45,7 @@ def read_gis(
     )
     labels.table["year"] = labels.years()
     dated = _dated(areas, labels.table)
-    shapes = _inside(_of_class(labels, value), dated)
+    shapes = _inside(of_class(labels, value), dated)
     shapes["identity"] = np.nan if layer else _identities(Drawn(labels.source, shapes))
     examples = ground.examples(areas.source, dated, shapes, bool(layer))
     if not any(example.labels.any() for example in examples):
@@ -55,7 +55,7 @@ def read_gis(
     return {"train": examples}
 
 
-def _of_class(labels: Drawn, value: str | None) -> Drawn:
+def of_class(labels: Drawn, value: str | None) -> Drawn:
     if "class" not in labels.table:
         if value is not None:
             raise BadLabels(f"{labels.source}: has no field named class for --value to pick from. Leave --value out.")

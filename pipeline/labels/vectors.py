@@ -46,7 +46,7 @@ class Drawn:
         return cells.map({cell: year(cell) for cell in cells.dropna().unique()}).astype("Int64")
 
 
-def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | None = None) -> Drawn:
+def read_shapes(path: Path, wanted: tuple[str, ...]) -> Drawn:
     """The first of the layers `wanted` that the file has, or else its only one beside the areas."""
     names = layer_names(path)
     named = [name for want in wanted for name in names if name.casefold() == want.casefold()]
@@ -69,7 +69,13 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
     table = gpd.GeoDataFrame(columns.loc[:, ~columns.columns.duplicated()], geometry=table.geometry.force_2d().values)
     drawn = Drawn(source, table[shapely.get_num_coordinates(table.geometry.values) > 0])
     if drawn.table.empty:
-        raise BadLabels(f"{source}: has no shapes. Draw some, and save the layer's edits.")
+        raise BadLabels(f"{source}: has no shapes. Give a file that has some, or save the layer's edits.")
+    return drawn
+
+
+def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | None = None) -> Drawn:
+    """Those shapes as valid polygons in `crs`."""
+    drawn = read_shapes(path, wanted)
     if (invalid := ~drawn.table.is_valid).any():
         reason = drawn.table.is_valid_reason()[invalid.idxmax()]
         drawn.refuse(invalid, f"is an invalid polygon: {reason}. Mend it, for instance with Fix Geometries in QGIS.")
@@ -81,4 +87,4 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
     else:
         fix = "Draw polygons." if AREAS in wanted else "Draw polygons, or widen it with --buffer METRES."
         drawn.refuse(pd.Series(thin, placed.index), f"is a line or a point. {fix}")
-    return Drawn(source, placed)
+    return Drawn(drawn.source, placed)

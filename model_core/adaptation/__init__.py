@@ -1,0 +1,1 @@
+"""Training pairs from today's vectors, for maps that have no labels."""
