@@ -30,7 +30,7 @@ from model_core.examples import Example
 from model_core.loading import load
 from model_core.training.destination import Destination
 from model_core.training.few_shot import first_card, train_model
-from model_core.training.session import Budget
+from model_core.training.stint import Budget
 from pipeline.labels.source import Source
 from pipeline.learning import split
 
@@ -45,11 +45,12 @@ class Trial:
     def examples(self, part: str) -> list[Example]:
         return Source(self.folder / part, self.task.value).read(self.task.layer)["train"]
 
-    def trained(self, part: str = "train") -> Path:
+    def trained(self, part: str = "train", segmenter: str | None = None) -> Path:
         """By the command, as a user does it."""
-        if not ((model := self.folder / f"model-{part}") / CARD_FILE).exists():
+        if not ((model := self.folder / f"model-{segmenter or part}") / CARD_FILE).exists():
             flags = {
                 "--layer": self.task.layer,
+                "--segmenter": segmenter,
                 "--value": self.task.value,
                 "--minutes": self.minutes,
                 "--seed": self.seed,
@@ -65,7 +66,7 @@ class Trial:
         if not ((model := self.folder / f"model-no-{part}") / CARD_FILE).exists():
             budget, layer = Budget(minutes=self.minutes), self.task.layer
             training, validation = split(Source(self.folder / "train", self.task.value), layer, self.seed)
-            card = replace(first_card(training, layer, None), **{part: 0})
+            card = replace(first_card(training, layer, None, "sam2"), **{part: 0})
             rest = {"start": None, "destination": Destination(model, False), "seed": self.seed, "source": {}}
             train_model(card, training, validation, budget=budget, **rest)
         return model
@@ -99,13 +100,20 @@ METHODS: dict[str, tuple[tuple[str, ...], Callable[[Trial], Callable]]] = {
     "ink-threshold": (_BUILDINGS, lambda t: tune_ink(t.examples("train"), t.task.speck_px)),
     "u-net": (_LAYERS, lambda t: train_unet(t.examples("train"), t.task.unet_zoom, t.minutes, t.seed)),
     "newest-only": (("series",), lambda t: t.predictor(t.trained(), ablations.newest_edition_only)),
-    "no-sam2": (_LAYERS, lambda t: t.predictor(t.trained(), ablations.without_sam)),
-    "sam2-alone": (_LAYERS, lambda t: t.predictor(t.trained(), ablations.sam_alone)),
-    "sam2-alone-blank-memory": (_LAYERS, lambda t: t.predictor(t.trained(), ablations.sam_alone_without_memories)),
-    "sam2-alone-false-memory": (_LAYERS, lambda t: t.predictor(t.trained(), ablations.sam_alone_with_false_memories)),
+    "sam2": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"))),
+    "no-sam2": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.without_sam)),
+    "sam2-alone": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.sam_alone)),
+    "sam2-alone-blank-memory": (
+        _LAYERS,
+        lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.sam_alone_without_memories),
+    ),
+    "sam2-alone-false-memory": (
+        _LAYERS,
+        lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.sam_alone_with_false_memories),
+    ),
     "no-memory": (_LAYERS, lambda t: t.predictor(t.trained_without("memory_layers"))),
     "sam2-alone-no-memory": (_LAYERS, lambda t: t.predictor(t.trained_without("memory_layers"), ablations.sam_alone)),
-    "no-lora": (tuple(TASKS), lambda t: t.predictor(t.trained_without("lora_rank"))),
+    "no-lora": (_LAYERS, lambda t: t.predictor(t.trained_without("lora_rank"))),
     "sam2-alone-no-lora": (_LAYERS, lambda t: t.predictor(t.trained_without("lora_rank"), ablations.sam_alone)),
 }
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def run_archive(catalogue: str, out: str, settings: Settings, show: Callable[[str], None] = print) -> None:
     """Call it once in a process: Ray and Prefect read their settings on import. `show` gets the summary."""
     job = check_job(catalogue, out, settings)
-    if job.folder.description() is None:
+    if job.folder.description() is None and any(model.card.needs_base for model in job.models):
         fetch_base_weights()  # If they cannot be had, nothing has been written.
     with claimed(job) as is_safe:
         if not job.is_up_to_date():

@@ -15,6 +15,7 @@ from pipeline.catalogue.secrets import public
 from pipeline.errors import BadSettings
 
 _ANSWER_S = 15
+_DATABASE = "prefect.db"
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",  # The web page obeys this too.
@@ -42,12 +43,11 @@ def embedded_prefect() -> Iterator[None]:
     if os.environ.get("PREFECT_API_URL"):
         yield
         return
-    with (
-        socket.create_server(("127.0.0.1", 0)) as listener,
-        private_settings(listener),
-        serving(listener, ephemeral=True),
-    ):
-        yield
+    os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    with socket.create_server(("127.0.0.1", 0)) as listener, private_settings(listener) as home:
+        _create_tables(home / _DATABASE)
+        with serving(listener, ephemeral=True):
+            yield
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def private_settings(listener: socket.socket, login: str | None = None) -> Itera
             PREFECT_API_URL=f"http://127.0.0.1:{listener.getsockname()[1]}/api",
             PREFECT_API_AUTH_STRING=login,
             PREFECT_SERVER_API_AUTH_STRING=login,
-            PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{home}/prefect.db",
+            PREFECT_SERVER_DATABASE_CONNECTION_URL=f"sqlite+aiosqlite:///{home}/{_DATABASE}",
             PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
             PREFECT_SERVER_UI_API_URL="/api",  # So that the page works through a tunnel to any port.
             PREFECT_SERVER_UI_STATIC_DIRECTORY=f"{home}/ui",  # The default is inside the installed package.
@@ -93,6 +93,21 @@ def serving(listener: socket.socket, *, ephemeral: bool) -> Iterator[None]:
     finally:
         server.should_exit = True
         thread.join(timeout=5)
+
+
+def _create_tables(database: Path) -> None:
+    """As they are today. Prefect would replay every migration, which takes seconds."""
+    from prefect.server.database import provide_database_interface
+    from sqlalchemy import URL, create_engine
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    with (engine := create_engine(URL.create("sqlite", database=str(database)))).begin() as connection:
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")
+        for table in provide_database_interface().Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+            for index in table.indexes:  # Some are declared twice.
+                connection.execute(CreateIndex(index, if_not_exists=True))
+    engine.dispose()
 
 
 def check_server() -> None:

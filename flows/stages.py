@@ -1,6 +1,8 @@
 """The stages on the Ray pool, with their progress shown on stderr and to any other watcher."""
 
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
 from flows.pool import Pool
@@ -17,19 +19,33 @@ class ShownStages(Stages):
         super().__init__(job, pool, self._shown)
         self.out, self._pool = out, pool
         self.watcher: Callable[[float], None] = lambda share: None
+        self._aligned: Future[None] = Future()
         self._device = job.files_of(job.buildings).device
-        if (left := len(self.left_to_segment())) and not job.settings.ray_address:
-            for _ in range(min(left, pool.model_seats)):  # The model loads while Prefect starts.
-                pool.start(self._device, needs_model=True)
+        # Editions of a place are aligned one after another. Meanwhile the other cores load the model, and Prefect.
+        self._load_model(but_for=1)
+        threading.Thread(target=self._align, daemon=True).start()
 
-    def segment(self) -> None:
-        if self._pool.has_gpus and self.left_to_segment():
-            self.job.share_models()
+    def align(self) -> None:
+        self._aligned.result()
+        self._load_model(but_for=0)
+
+    def _load_model(self, but_for: int) -> None:
+        if not self.job.settings.ray_address:
+            for _ in range(min(len(self.left_to_segment()), self._pool.model_seats - but_for)):
+                self._pool.start(self._device, needs_model=True)
+
+    def _align(self) -> None:
+        try:
+            self._aligned.set_result(super().align())
+        except BaseException as error:
+            self._aligned.set_exception(error)
+
+    def _models_shared(self) -> None:
+        if self._pool.has_gpus:
             # Asked, not assumed: Ray can see a GPU that this build of torch cannot use.
             with suppress(WorkFailed):
                 device = self._pool.start(self._device, needs_model=True).result()
                 say(f"Model workers: {self._pool.model_seats}, on {device}")
-        super().segment()
 
     @contextmanager
     def _shown(self, stage: str, done: int, total: int | None) -> Iterator[Callable[[], None]]:

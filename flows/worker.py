@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from flows.garbage import collect_garbage_seldom
 from model_core.batches import halve_batches
 from model_core.errors import BadInput
 from pipeline.catalogue.secrets import public
@@ -49,6 +50,7 @@ def can_read(scan: str) -> bool:
 
 class Worker:
     def __init__(self, threads: int, home: str | None, folder: str | None) -> None:
+        collect_garbage_seldom()
         import cv2
         import pyarrow
 

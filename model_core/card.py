@@ -33,6 +33,7 @@ _RANGES = {
     "presence_bias": (-inf, inf),
     "min_confidence": (0, 1),
     "cleaning_px": (0, 31),
+    "least_area_px": (0, 1e5),
 }
 
 
@@ -46,6 +47,7 @@ class ModelCard(Scale):
     segmenter: str = "sam2"
     large: bool = False  # A library's segmenter has the size for a GPU.
     cleaning_px: int = 0  # A layer's mask is opened and closed with a disc this wide.
+    least_area_px: int = 0  # A smaller piece of a layer is no feature.
     distilled: bool = False  # A building tracker has a small encoder in the place of Hiera, and all its own weights.
     encoder_blocks: int = 4
     lora_rank: int

@@ -1,6 +1,7 @@
 """Building boxes from YOLO11, on tiles that hang on the global pixel grid."""
 
 import os
+import shutil
 import tempfile
 from dataclasses import dataclass
 from itertools import product
@@ -8,11 +9,13 @@ from math import floor
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torchvision.ops import nms
+from torch import Tensor
+from torch.nn.functional import conv2d, pad, silu
 
 from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision, freeze
@@ -21,23 +24,21 @@ from model_core.tensors import read_tensors
 
 # Ultralytics reads these when it is imported. Without them it probes the network, installs
 # packages and writes settings in the home folder.
-_settings_folder = tempfile.TemporaryDirectory(prefix="mapstrata-yolo-")
-os.environ.update(
-    YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder.name
-)
+_settings_folder = tempfile.mkdtemp(prefix="mapstrata-yolo-")
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder)
 _pillow_open = Image.open
 from ultralytics.nn.tasks import DetectionModel  # noqa: E402
 from ultralytics.optim.muon import MuSGD as MuSGD  # noqa: E402
-from ultralytics.utils.tal import dist2bbox, make_anchors  # noqa: E402
 
 Image.open = _pillow_open  # Ultralytics puts in one that answers a damaged image with an ImportError.
+shutil.rmtree(_settings_folder)  # Now, since a worker is ended without warning.
 
 TILE_PX = 256
-CONTEXT_PX = 32
+CONTEXT_PX = 16
 # Tiles start half a tile off the origin, so that a chunk and its halo need one more row and
 # column of tiles, not two.
 _PHASE_PX = TILE_PX // 2
-_BATCH_TILES = {"cpu": 2, "cuda": 64}
+_BATCH_TILES = {"cpu": 3, "cuda": 64}
 _NMS_IOU = 0.4
 MIN_SCORE = 0.08
 
@@ -82,7 +83,7 @@ def new_detector() -> DetectionModel:
     return network
 
 
-def as_input(images: NDArray[np.uint8], device: torch.device) -> torch.Tensor:
+def as_input(images: NDArray[np.uint8], device: torch.device) -> Tensor:
     """RGB images `(n, h, w, 3)` as ink density, so that a convolution's zero padding is blank paper."""
     return 1 - torch.from_numpy(images).to(device).permute(0, 3, 1, 2) / PAPER
 
@@ -110,24 +111,51 @@ def detect(network: DetectionModel, frame: Frame, bounds: tuple[float, float, fl
     return Detections(kept[:, :4] / zoom, kept[:, 4])
 
 
-def suppressed(rows: torch.Tensor) -> torch.Tensor:
+def suppressed(rows: Tensor) -> Tensor:
     """The best of each cluster of boxes. Unlike Ultralytics' own, this has no limit of number or time."""
-    return rows[nms(rows[:, :4], rows[:, 4], _NMS_IOU)]
+    boxes = torch.cat([rows[:, :2], rows[:, 2:4] - rows[:, :2]], dim=1)
+    return rows[np.array(cv2.dnn.NMSBoxes(boxes.tolist(), rows[:, 4].tolist(), 0, _NMS_IOU), int)]
 
 
-def boxes_on_tiles(network: DetectionModel, tiles: NDArray[np.uint8], context_px: int) -> list[torch.Tensor]:
-    """For each square tile, rows of x0, y0, x1, y1 and score from the anchors inside its rim of context."""
-    device = device_of(network)
-    with torch.no_grad(), fastest_precision(device):
-        raw = network(as_input(tiles, device))[1]
-    # Decoded here in fp32: the head's own decoding, in bf16, rounds boxes to whole pixels or worse.
-    anchors, strides = make_anchors([level[:1, :1].float() for level in raw["feats"]], network.stride, 0.5)
-    own = ((anchors * strides >= context_px) & (anchors * strides < tiles.shape[1] - context_px)).all(dim=1)
-    found = []
-    for scores, distances in zip(raw["scores"][:, 0].float().sigmoid(), raw["boxes"], strict=True):
-        hit = own & (scores >= MIN_SCORE)
-        bins = distances[:, hit].T.float().unflatten(1, (4, -1)).softmax(dim=2)
-        sides = bins @ torch.arange(bins.shape[2], dtype=torch.float32, device=device)
-        boxes = dist2bbox(sides, anchors[hit], xywh=False) * strides[hit]
-        found.append(torch.cat([boxes, scores[hit, None]], dim=1).double().cpu())
-    return found
+@torch.no_grad()
+def boxes_on_tiles(network: DetectionModel, tiles: NDArray[np.uint8], context_px: int) -> list[Tensor]:
+    """For each square tile, rows of x0, y0, x1, y1 and score from the anchors inside its rim of context.
+
+    The head is run here, so that boxes are worked out only where there is a score, and in fp32. Its own
+    decoding, in bf16, rounds them to whole pixels or worse.
+    """
+    *body, head = network.model
+    device, found = device_of(network), []
+    with fastest_precision(device):
+        outputs = [as_input(tiles, device)]
+        for layer in body:
+            sources = [outputs[n + (n >= 0)] for n in np.atleast_1d(layer.f)]
+            outputs.append(layer(sources if len(sources) > 1 else sources[0]))
+    for number, stride, scoring, boxing in zip(head.f, head.stride.tolist(), head.cv3, head.cv2, strict=True):
+        maps, rim = outputs[number + 1], int(context_px // stride)
+        inner = slice(rim, maps.shape[2] - rim)
+        with fastest_precision(device):
+            scores = scoring(maps)[:, 0, inner, inner].float().sigmoid()
+        tile, row, column = (scores >= MIN_SCORE).nonzero().T
+        if len(tile):
+            centres = torch.stack([column, row], dim=1) + (rim + 0.5)
+            sides = _sides(boxing, maps, tile, row + rim, column + rim)
+            boxes = torch.cat([centres - sides[:, :2], centres + sides[:, 2:]], dim=1) * stride
+            found.append(torch.cat([boxes, scores[tile, row, column, None], tile[:, None]], dim=1))
+    rows = torch.cat(found).double().cpu() if found else torch.zeros((0, 6), dtype=torch.float64)
+    return [rows[rows[:, 5] == number, :5] for number in range(len(tiles))]
+
+
+def _sides(branch: Any, maps: Tensor, tile: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    """From each of these anchors to its box's edges, in strides. The branch sees 5 × 5 features around one."""
+    first, second, last = branch[0].conv, branch[1].conv, branch[2]
+    count = len(tile)
+    # Each new size of batch costs a kernel.
+    tile, row, column = (pad(own, (0, -count % 32))[:, None, None] for own in (tile, row, column))
+    steps, edge = torch.arange(-2, 3, device=maps.device), maps.shape[2] - 1
+    around = maps.permute(0, 2, 3, 1)[tile, (row + steps[:, None]).clamp(0, edge), (column + steps).clamp(0, edge)]
+    hidden = around.permute(0, 3, 1, 2).to(first.weight.dtype)
+    for layer in (first, second):
+        hidden = silu(conv2d(hidden, layer.weight, layer.bias))
+    bins = last(hidden)[:count].float().view(count, 4, -1).softmax(dim=2)
+    return torch.as_tensor(bins @ torch.arange(bins.shape[2], dtype=torch.float32, device=maps.device))

@@ -38,7 +38,11 @@ def predict(model: Model, example: Example) -> Labels:
     frames = [Frame(image, symbol_zoom=z) for image, z in zip(example.images, example.zooms(model.card), strict=True)]
     height, width = example.labels.shape[1:]
     if isinstance(model, LayerModel):
-        return np.stack([model.logits(frame, (0, 0, width, height)) > 0 for frame in frames]).view(np.uint8)
+        masks = np.stack([model.logits(frame, (0, 0, width, height)) > 0 for frame in frames]).view(np.uint8)
+        for mask, frame in zip(masks, frames, strict=True) if model.card.least_area_px else ():
+            _, ids, stats, _ = cv2.connectedComponentsWithStats(mask)
+            mask &= (stats[:, cv2.CC_STAT_AREA] * frame.symbol_zoom**2 >= model.card.least_area_px)[ids]
+        return masks
     return painted(*model.find(frames, (0, 0, width, height)), *example.labels.shape)
 
 

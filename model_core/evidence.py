@@ -5,8 +5,10 @@ Lengths are model pixels. `seen` is the edition that a footprint comes from.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial, reduce
 from math import sqrt
 from typing import Any, NamedTuple
+from weakref import proxy
 
 import cv2
 import numpy as np
@@ -50,6 +52,13 @@ class Evidence:
     veils: Sequence[Veils]
     zoom: float
 
+    def __post_init__(self) -> None:
+        for question in ("mapped", "veil", "veil_shares", "likeness"):  # Each is asked up to three times.
+            object.__setattr__(self, question, cache(partial(getattr(Evidence, question), proxy(self))))
+
+    def expect_veils(self, edition: int, footprints: Sequence[Footprint]) -> None:
+        self.veils[edition].expect(self._box(footprint, _RIM_PX) for footprint in footprints)
+
     def mapped(self, footprint: Footprint, edition: int) -> float:
         """The share of the footprint on the edition's own sheets."""
         if (share := (frame := self.frames[edition]).share_of(self._box(footprint))) in (0, 1):
@@ -86,7 +95,8 @@ class Evidence:
         own, other = self._ink(seen, x, y, side), self._ink(edition, x - slip, y - slip, side + 2 * slip)
         # Only ink that is dark wherever the building's is counts, so a brown contour is no black house.
         colour = np.array(cv2.mean(own, mask)[:3])
-        own, other = (ink[..., colour >= 0.6 * colour.max() - 0.01].min(axis=2, initial=1) for ink in (own, other))
+        bands = np.flatnonzero(colour >= min(0.6 * colour.max() - 0.01, colour.max()))
+        own, other = (reduce(np.minimum, (ink[..., band] for band in bands), 1) for ink in (own, other))
         # A worn plate is paler, but a tint is no building.
         full = max(_darkest(own[mask > 0]), 0.15)
         pale = max(_darkest(other[slip:-slip, slip:-slip][mask > 0]), 0.7 * full)
@@ -119,8 +129,9 @@ class Evidence:
     def _ink(self, edition: int, x: int, y: int, side: int) -> NDArray[Any]:
         """For each colour, 0 on the ground, whatever its tint, and 1 for black."""
         rgb = cv2.GaussianBlur(self.frames[edition].sample(x, y, side, self.zoom), (0, 0), 0.8)
-        values = np.sort(rgb[::2, ::2].reshape(-1, 3), axis=0)
-        return np.asarray(1 - rgb / values[len(values) * 85 // 100].clip(1).astype(np.float32))
+        values = np.sort(rgb[::2, ::2].reshape(-1, 3).T, kind="stable")
+        ground = values[:, values.shape[1] * 85 // 100].clip(1).astype(float)
+        return np.asarray(cv2.transform(rgb.astype(np.float32), np.c_[np.diag(-1 / ground), np.ones(3)]))
 
     def _box(self, footprint: Footprint, pad: float = 0) -> Box:
         return tuple((np.add(footprint.box, [-pad, -pad, pad, pad]) / self.zoom).tolist())

@@ -60,6 +60,9 @@ class Footprint:
         rows, columns = self.pixels
         return complex(columns.mean(), rows.mean())
 
+    def moved(self, right: int, down: int) -> "Footprint":
+        return Footprint(self.x + right, self.y + down, self.logits)
+
     def within(self, x0: int, y0: int, x1: int, y1: int) -> NDArray[np.bool_]:
         return self.mask[max(y0 - self.y, 0) : max(y1 - self.y, 0), max(x0 - self.x, 0) : max(x1 - self.x, 0)]
 

@@ -40,12 +40,11 @@ class Frame:
 
     def coverage(self, bounds: tuple[int, int, int, int]) -> NDArray[np.bool_]:
         """Which of the pixels within x0, y0, x1, y1 the edition maps."""
-        covered = np.broadcast_to(True if self.covered is None else self.covered, self.pixels.shape[:2])
-        return self._within(covered, bounds)
+        return self._within(self._covered, bounds)
 
     def share_of(self, box: Box) -> float:
         """How much of a box the edition maps."""
-        return float(self.coverage(_whole(box)).mean())
+        return np.count_nonzero(coverage := self.coverage(_whole(box))) / coverage.size
 
     def part_at(self, box: Box) -> "Frame":
         return max(self.parts, key=lambda part: part.share_of(box), default=self)
@@ -55,12 +54,16 @@ class Frame:
         return self.prints.get(number) or self._own_print
 
     @cached_property
+    def _covered(self) -> NDArray[np.bool_]:
+        return np.broadcast_to(True if self.covered is None else self.covered, self.pixels.shape[:2])
+
+    @cached_property
     def _own_print(self) -> Print:
         return Print(paper_colour(ground_colours(self.pixels)) or tuple(np.median(self.pixels, axis=(0, 1)).clip(60)))
 
     def _within(self, array: NDArray[Any], bounds: tuple[int, int, int, int]) -> NDArray[Any]:
-        x0, y0, x1, y1 = np.subtract(bounds, self.origin_xy * 2).tolist()
-        return _cut(array, y0, x0, (y1 - y0, x1 - x0), beyond=0)
+        (x0, y0, x1, y1), (left, top) = bounds, self.origin_xy
+        return _cut(array, y0 - top, x0 - left, (y1 - y0, x1 - x0), beyond=0)
 
     @cached_property
     def antialiased(self) -> NDArray[np.uint8]:
@@ -94,6 +97,8 @@ def _whole(box: Box) -> tuple[int, int, int, int]:
 def _cut(array: NDArray[Any], row: int, column: int, shape: tuple[int, int], beyond: int) -> NDArray[Any]:
     """A copy of the window at `row, column`, which may reach past the array's edges."""
     held = array[max(row, 0) : max(row + shape[0], 0), max(column, 0) : max(column + shape[1], 0)]
+    if held.shape[:2] == shape:
+        return held.copy()
     window = np.full((*shape, *array.shape[2:]), beyond, array.dtype)
     window[max(-row, 0) :, max(-column, 0) :][: held.shape[0], : held.shape[1]] = held
     return window

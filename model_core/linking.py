@@ -1,8 +1,8 @@
 """Turn every edition's detections into tracks, a batch of windows at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision
+from model_core.evidence import Evidence
 from model_core.footprint import Box, Footprint, box_iou
-from model_core.frame import Frame
-from model_core.sam.network import SamHeads
+from model_core.sam.network import Features, Prediction, SamHeads
 from model_core.sam.windows import Follower, Window, encode_windows
 from model_core.tracks import Detection, Sighting, Track, TrackBook
 
 # Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
 _SEED_SCORES = (0.55, 0.28)
 _REREAD_SCORE = 0.45
-_CELLS_A_BATCH = {"cpu": 24 * 9, "cuda": 1024 * 9}
+_CELLS_A_BATCH = {"cpu": 48 * 9, "cuda": 1024 * 9}
+_SAME_BOX_IOU = 0.75
 _LONG_PX = 30
 _STUB_PX = 40
+_SURE_LOGIT, _SURE_INK_LOGIT = 4, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +40,8 @@ class _Prompt:
 
 @dataclass(frozen=True, eq=False)
 class Linker:
-    """`frames` are oldest first, and `zoom` takes their pixels to model pixels."""
-
     network: SamHeads
-    frames: Sequence[Frame]
-    zoom: float
+    evidence: Evidence
     presence_bias: float
 
     def link(self, detections: list[list[Detection]], bounds: Box) -> list[Track]:
@@ -65,15 +64,18 @@ class Linker:
     def _reread(self, book: TrackBook, edition: int, found: list[Detection]) -> None:
         """Memory keeps a building to its shape and its window, even where the map has joined or replaced it."""
         prompts = {_Prompt.of(d): d for d in sorted(found, key=lambda d: -d.score) if book.disputes(edition, d)}
-        seen = dict(self._track(edition, list(prompts), []))
+        seen = dict(self._track(book, edition, list(prompts), []))
         for prompt, detection in prompts.items():
             if not _stubs(seen[prompt][edition].footprint, prompt.window):
                 book.correct(edition, detection, seen[prompt][edition])
 
     def _enter(self, book: TrackBook, seed: int, prompts: list[_Prompt]) -> Iterator[_Prompt]:
         """Track and record the prompts, and yield those that follow long buildings onwards."""
-        # Back through the older editions, then on through the newer.
-        seen = dict(self._track(seed, prompts, [*range(seed - 1, -1, -1), *range(seed + 1, len(self.frames))]))
+        seen = dict(
+            self._track(
+                book, seed, prompts, [edition for edition in range(len(self.evidence.frames)) if edition != seed]
+            )
+        )
         for prompt in prompts:
             stubs = _stubs(seen[prompt][seed].footprint, prompt.window)
             if book.enter(seed, prompt.score, seen[prompt], partial=prompt.continues or bool(stubs)):
@@ -81,41 +83,71 @@ class Linker:
                     yield _Prompt(stub, Window.around(stub + np.array([-1, -1, 1, 1]) * 25), prompt.score, True)
 
     def _track(
-        self, seed: int, prompts: list[_Prompt], others: list[int]
+        self, book: TrackBook, seed: int, prompts: list[_Prompt], others: list[int]
     ) -> Iterator[tuple[_Prompt, dict[int, Sighting]]]:
-        """Follow each prompt through those of the `others` that cover it."""
-        alike: dict[tuple[int, tuple[int, ...]], list[_Prompt]] = defaultdict(list)
-        # Neighbours go into the same batch, where they share cells.
-        for prompt in sorted(prompts, key=lambda p: (p.window.row // 8, p.window.column)):
-            box = tuple(prompt.box / self.zoom)
-            order = (seed, *(edition for edition in others if self.frames[edition].share_of(box)))
-            alike[prompt.window.cells, order].append(prompt)
-        for (cells, order), group in alike.items():
+        """Look for each prompt in those of the `others` that cover it."""
+        alike: dict[int, list[_Prompt]] = defaultdict(list)
+        for prompt in prompts:
+            alike[prompt.window.cells].append(prompt)
+        for cells, group in alike.items():
             size = batch_size(_CELLS_A_BATCH[device_of(self.network).type] // cells**2)
             for start in range(0, len(group), size):
                 batch = group[start : start + size]
-                yield from zip(batch, self._track_batch(batch, order), strict=True)
+                with torch.inference_mode(), fastest_precision(device_of(self.network)):
+                    sightings = self._track_batch(book, batch, seed, others, size)
+                yield from zip(batch, sightings, strict=True)
 
-    def _track_batch(self, batch: list[_Prompt], order: tuple[int, ...]) -> list[dict[int, Sighting]]:
-        device, windows = device_of(self.network), [prompt.window for prompt in batch]
-        boxes = torch.from_numpy(np.stack([prompt.window.fractions(prompt.box) for prompt in batch])).to(device)
-        follower, followed = Follower(self.network, boxes, self.presence_bias), list(range(len(batch)))
+    def _track_batch(
+        self, book: TrackBook, batch: list[_Prompt], seed: int, others: list[int], size: int
+    ) -> list[dict[int, Sighting]]:
+        boxes = torch.from_numpy(np.stack([prompt.window.fractions(prompt.box) for prompt in batch]))
         sightings: list[dict[int, Sighting]] = [{} for _ in batch]
-        with torch.inference_mode(), fastest_precision(device):
-            for edition in order:
-                seen = follower.step(
-                    encode_windows(
-                        self.network, [self.frames[edition]] * len(followed), [windows[n] for n in followed], self.zoom
-                    )
-                )
-                for n, logits, logit in zip(followed, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
-                    sightings[n][edition] = Sighting(Footprint.largest_in(logits, *windows[n].xy), logit)
-                if edition == order[0]:  # What the tracker turns down here costs nothing more.
-                    followed = [n for n in followed if sightings[n][edition].probability(batch[n].score) > 0.5]
-                    if not followed:
-                        break
-                    follower.keep(followed)
+
+        def encoded(looks: list[tuple[int, int]]) -> Features:
+            frames, windows = (
+                [self.evidence.frames[edition] for _, edition in looks],
+                [batch[n].window for n, _ in looks],
+            )
+            return encode_windows(self.network, frames, windows, self.evidence.zoom)
+
+        def note(looks: list[tuple[int, int]], seen: Prediction) -> None:
+            for (n, edition), mask, logit in zip(looks, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
+                footprint = Footprint.largest_in(mask, *batch[n].window.xy)
+                is_endless = edition == seed and self._runs_on_in_doubt(footprint, logit, batch[n].window)
+                sightings[n][edition] = Sighting(None if is_endless else footprint, logit)
+
+        prompted = [(n, seed) for n in range(len(batch))]
+        follower = Follower(self.network, encoded(prompted), boxes.to(device_of(self.network)), self.presence_bias)
+        note(prompted, follower.prompted)
+        wanted = []
+        for n, prompt in enumerate(batch):
+            # What the tracker turns down in the prompted edition costs nothing more.
+            for edition in others if sightings[n][seed].probability(prompt.score) > 0.5 else ():
+                if carried := self._unchanged(book, prompt, sightings[n][seed], seed, edition):
+                    sightings[n][edition] = carried
+                elif self.evidence.frames[edition].share_of(tuple(prompt.box / self.evidence.zoom)):
+                    wanted.append((n, edition))
+        for start in range(0, len(wanted), size):
+            looks = wanted[start : start + size]
+            note(looks, follower.recall(encoded(looks), [n for n, _ in looks]))
         return sightings
+
+    def _runs_on_in_doubt(self, footprint: Footprint | None, presence_logit: float, window: Window) -> bool:
+        """So do freeways and tint, which would be followed across the sheet and swallow the houses on their way."""
+        if footprint is None or not _stubs(footprint, window):
+            return False
+        return (
+            presence_logit - self.presence_bias < _SURE_LOGIT
+            or footprint.logits[footprint.mask].mean() < _SURE_INK_LOGIT
+        )
+
+    def _unchanged(self, book: TrackBook, prompt: _Prompt, seen: Sighting, seed: int, edition: int) -> Sighting | None:
+        """The prompted sighting again, if the edition has a sure detection of the same box, on the same ink."""
+        same = (d for d in book.matches(edition, seen.footprint) if box_iou(d.box, tuple(prompt.box)) > _SAME_BOX_IOU)
+        if not seen.footprint or not any(detection.score >= _SEED_SCORES[0] for detection in same):
+            return None
+        likeness = self.evidence.likeness(seen.footprint, seed, edition)
+        return replace(seen, footprint=seen.footprint.moved(*likeness.slip_xy)) if likeness.is_same else None
 
 
 def _stubs(footprint: Footprint | None, window: Window) -> list[NDArray[np.float64]]:

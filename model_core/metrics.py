@@ -71,7 +71,7 @@ def matches(predicted: Labels, true: Labels) -> tuple[NDArray[Any], NDArray[Any]
 
 
 def instance_tallies(predicted: Labels, true: Labels) -> dict[float, Tally]:
-    """At each of `LOOSE_IOUS`, in each edition by itself. Matches are one to one, so a feature in pieces counts once."""
+    """At each of `LOOSE_IOUS`, in each edition by itself. Matches are one to one, so further pieces are false."""
     totals = dict.fromkeys(LOOSE_IOUS, Tally())
     for pair in zip(predicted, true, strict=True):
         overlap, counts = _overlaps(*pair).tocsr(), [int(np.count_nonzero(np.bincount(i.ravel())[1:])) for i in pair]

@@ -50,8 +50,8 @@ class BuildingModel:
         """What the detector and the tracker propose, and the means to check it."""
         zoom = max(frame.symbol_zoom for frame in frames)
         detections = [list(self.detections(frame, bounds, zoom)) for frame in frames]
-        linker = Linker(self.tracker, frames, zoom, self.card.presence_bias)
         evidence = Evidence(frames, [Veils(self.veils, frame) for frame in frames], zoom)
+        linker = Linker(self.tracker, evidence, self.card.presence_bias)
         return linker.link(detections, _padded(bounds, zoom, _TRACKED_PX)), evidence
 
     def detections(self, frame: Frame, bounds: Box, zoom: float) -> Iterator[Detection]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,11 +30,12 @@ def paper_colour(grounds: NDArray[Any]) -> Colour | None:
 
 
 def on_standard_paper(image: NDArray[Any], paper: Colour) -> NDArray[np.uint8]:
-    return np.asarray((image * (STANDARD_PAPER / np.array(paper, np.float32))).clip(0, 255), np.uint8)
+    return np.asarray(cv2.transform(image, np.diag(STANDARD_PAPER / np.array(paper))), np.uint8)
 
 
 def is_pink(image: NDArray[Any], paper: Colour) -> bool:
     """Whether the ground between the lines is, however faintly. Contours make it yellower than a red screen does."""
-    pixels = image.reshape(-1, 3)
-    red, green, blue = pixels[pixels[:, 1] >= np.percentile(pixels[:, 1], 70)].mean(axis=0) / paper
+    greens = np.ascontiguousarray(image[..., 1])
+    light = greens >= np.bincount(greens.ravel()).cumsum().searchsorted(0.7 * greens.size)
+    red, green, blue = np.divide(cv2.mean(image, light.view(np.uint8))[:3], paper)
     return bool(red - green > _PINK and green - blue < _YELLOW * (red - green))

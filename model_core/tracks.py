@@ -141,7 +141,7 @@ class TrackBook:
 
     def _support(self, track: Track, edition: int) -> float:
         footprint = track.footprints[edition]
-        fitting = (d for d in self._matches(edition, footprint) if box_iou(d.box, footprint.box) >= _FIT_IOU)
+        fitting = (d for d in self.matches(edition, footprint) if box_iou(d.box, footprint.box) >= _FIT_IOU)
         return max((detection.score for detection in fitting), default=0)
 
     def _part_merged(self, seed: int, own: Footprint) -> None:
@@ -158,13 +158,13 @@ class TrackBook:
 
     def _weigh(self, track: Track, edition: int, sighting: Sighting, floor: float) -> None:
         footprint = sighting.footprint
-        detected = max([floor, *(match.score for match in self._matches(edition, footprint))])
+        detected = max([floor, *(match.score for match in self.matches(edition, footprint))])
         track.scores[edition] = sighting.probability(detected)
         if footprint and track.scores[edition] > 0.5:
             track.footprints[edition], track.detected[edition] = footprint, detected
             track.presence[edition] = sighting.presence_logit
 
-    def _matches(self, edition: int, footprint: Footprint | None) -> list[Detection]:
+    def matches(self, edition: int, footprint: Footprint | None) -> list[Detection]:
         if footprint is None:
             return []
         return [d for d in self._detections[edition].near(footprint.box) if box_iou(d.box, footprint.box) > _MATCH_IOU]
@@ -192,5 +192,5 @@ class TrackBook:
             whole.detected[edition] = max(part.detected[edition], whole.detected.get(edition, 0))
             whole.presence[edition] = max(part.presence[edition], whole.presence.get(edition, -inf))
             self._claims[edition].add(footprint.box, whole)
-            for match in self._matches(edition, footprint):
+            for match in self.matches(edition, footprint):
                 match.explained = True

@@ -3,7 +3,6 @@
 "Not seen" is never taken for "not there" until the ink bears it out. Lengths are model pixels.
 """
 
-from dataclasses import replace
 from statistics import fmean, median
 
 from model_core.confidence import confidence, traits
@@ -30,6 +29,8 @@ def settled(tracks: list[Track], evidence: Evidence, min_confidence: float) -> l
 
 def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
     """Whole, and with their confidence. Surer ones have their way where two read the same ink differently."""
+    for edition in range(len(evidence.frames)):
+        evidence.expect_veils(edition, [own for track in tracks if (own := _in_question(track, edition))])
     for track in tracks:
         _drop_baseless(track, evidence)
     series = _Series([track for track in tracks if track.footprints], evidence)
@@ -39,6 +40,13 @@ def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
         track.unknown = series.doubts(track)
         track.confidence = confidence(traits(track, evidence))
     return series.tracks()
+
+
+def _in_question(track: Track, edition: int) -> Footprint | None:
+    """Its footprint, unless the edition merely confirms it."""
+    best = max(track.footprints, key=track.detected.__getitem__, default=None)
+    is_confirmed = edition != best and edition in track.footprints and track.detected[edition] >= _DETECTED
+    return None if best is None or is_confirmed else track.footprints[best]
 
 
 def _is_building(track: Track, min_confidence: float) -> bool:
@@ -116,8 +124,7 @@ class _Series:
             return False
         for rival in rivals:
             del rival.footprints[edition]
-        right, down = likeness.slip_xy
-        track.footprints[edition] = replace(footprint, x=footprint.x + right, y=footprint.y + down)
+        track.footprints[edition] = footprint.moved(*likeness.slip_xy)
         track.scores[edition] = max(track.scores[seen] * likeness.kept, 0.5)
         track.detected, track.presence = track.detected | {edition: 0}, track.presence | {edition: 0}
         self._claims[edition].add(footprint.box, track)

@@ -20,6 +20,7 @@ from flows.cli import (
     train,
     train_starter,
 )
+from flows.garbage import collect_garbage_seldom
 from model_core.errors import BadInput
 from pipeline.errors import WorkFailed
 
@@ -50,6 +51,7 @@ app.add_typer(catalogue.catalogue, name="catalogue")
 
 
 def main() -> None:
+    collect_garbage_seldom()
     try:
         app()
     except BadInput as error:

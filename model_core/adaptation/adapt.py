@@ -39,7 +39,7 @@ def adapt_model(
     source: dict[str, Any],
 ) -> ModelCard:
     today, sheets = ([s.example(material.scale, bool(layer)) for s in own] for own in (material.today, material.sheets))
-    card = new_card(material.scale, layer, segmenter)
+    card = new_card(today, material.scale, layer, segmenter)
     if layer:  # The paper's disc, unless that would wipe out the features.
         card = replace(card, cleaning_px=min(_CLEANING_PX, int(narrow_px(today, material.scale) / 4) * 2 + 1))
     data = source | {"method": method, "keep": keep, "vectors_seen": described(today), "sheets": described(sheets)}

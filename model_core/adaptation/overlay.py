@@ -30,7 +30,7 @@ _REVISE_AT = (0.4, 0.7)
 _REACH_PX = 16
 _PIECE_PX = 128  # A longer feature is moved a piece at a time.
 _TYPICAL = 85  # The percentile of an edition's features whose support counts as full. Most may be newer than it.
-_KEPT, _UNLISTED = 0.35, 0.7  # Shares of that support.
+_KEPT = 0.35  # Of that support.
 
 
 class _Piece(NamedTuple):
@@ -62,17 +62,17 @@ def overlaid(material: Material, card: ModelCard, rng: Generator, folder: Path, 
 
 
 def reconciled(samples: list[Sample], beliefs: list[NDArray[Any]]) -> Iterator[Sample]:
-    """Features move to where they are believed in. Ground on which vectors and beliefs disagree is not surveyed."""
+    """Features move to where they are believed in. Where one is not, the ground counts as not surveyed."""
     pieces = [list(_moved(sample.vectors, belief)) for sample, belief in zip(samples, beliefs, strict=True)]
     supports: dict[int | None, list[float]] = {}
     for sample, own in zip(samples, pieces, strict=True):
         supports.setdefault(sample.year, []).extend(p.support for p in own if sample.mapped[p.at][p.mask].any())
-    for sample, belief, own in zip(samples, beliefs, pieces, strict=True):
+    for sample, own in zip(samples, pieces, strict=True):
         typical = np.percentile(supports[sample.year] or [1], _TYPICAL)
-        kept, doubtful = np.zeros(belief.shape, bool), belief > max(_UNLISTED * typical, 0.5)
+        kept, doubtful = np.zeros((2, *sample.mapped.shape), bool)
         for piece in own:
             (kept if piece.support >= _KEPT * typical else doubtful)[piece.at] |= piece.mask
-        doubtful = grown(doubtful & ~grown(kept, 3), 3) & ~kept
+        doubtful = grown(doubtful, 3) & ~kept
         yield replace(
             sample, vectors=cv2.connectedComponents(kept.view(np.uint8))[1], surveyed=sample.surveyed & ~doubtful
         )

@@ -5,7 +5,7 @@ What may be a feature already is painted out first. Buildings that the starter i
 
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,13 +13,15 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.ndimage import find_objects
 
-from model_core.adaptation.material import Material, Pair, Sample
+from model_core.adaptation.material import Material, Pair
 from model_core.card import STARTER
 from model_core.device import pick_device
 from model_core.evaluation import painted
 from model_core.examples import Labelled
+from model_core.footprint import Box
 from model_core.frame import Frame
 from model_core.model import BuildingModel
+from model_core.paper import STANDARD_PAPER
 from model_core.training.mistakes import true_boxes
 from model_core.training.pseudo import Stamp, add_buildings, erase, grown, paper_pixels, stamps_of
 from model_core.verdicts import weighed
@@ -27,9 +29,16 @@ from model_core.verdicts import weighed
 _SURE, _POSSIBLE = 0.8, 0.2  # Confidence of a track, and score of a detection.
 _PAIRS = 48
 _FOOTPRINTS, _LARGEST_PX, _SMALLEST_PX = 3000, 100, 4
-_DEPTHS_PX = np.arange(-3, 5)  # From outside a building's edge to well within.
+_DEPTHS_PX = np.arange(-2.5, 5, 0.5)  # From outside a building's edge to well within.
 _BLOB_PX = 7
 _FEW_DONORS = 3
+_CLEARLY_MORE = 1.3
+
+
+class _Reading(NamedTuple):
+    sure: NDArray[Any]  # Ids.
+    found: int
+    possible: list[Box]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +51,9 @@ class Ink:
     @classmethod
     def of(cls, building: Stamp) -> "Ink":
         depth = _depth(building.mask)
-        weights = np.exp(-2 * (depth.clip(max=_DEPTHS_PX[-1]).ravel() - _DEPTHS_PX[:, None].clip(max=depth.max())) ** 2)
-        by_depth = weights @ building.ink.reshape(-1, 3) / weights.sum(axis=1, keepdims=True).clip(1e-6)
+        distances = np.abs(depth.ravel() - _DEPTHS_PX[:, None].clip(max=depth.max()))
+        # Medians keep the edge sharp where the outline is a little off, or a road runs beside it.
+        by_depth = np.stack([np.median(building.ink.reshape(-1, 3)[d < d.min() + 0.3], axis=0) for d in distances])
         by_depth[0] = 1
         row, column = np.unravel_index(depth.argmax(), depth.shape)
         reach = max(int(0.7 * (depth.max() - 1)), 0)
@@ -72,7 +82,12 @@ def _depth(mask: NDArray[np.uint8]) -> NDArray[Any]:
 
 def printed_buildings(material: Material, rng: Generator) -> list[Pair]:
     model = BuildingModel(STARTER, None, pick_device())
-    scenes = [_cleared(model, sample, rng) for sample in material.sheets]
+    readings = {s: [_read(model, view) for view in (s.image, _in_black(s.image))] for s in material.sheets}
+    scenes = []
+    for sample in material.sheets:
+        own, black = np.sum([[r.found for r in readings[s]] for s in material.sheets if s.year == sample.year], axis=0)
+        best, other = readings[sample][:: -1 if black > _CLEARLY_MORE * own else 1]
+        scenes.append(_cleared(sample.image, best, other, max(own, black) >= _FEW_DONORS, rng))
     donors = [stamps_of(scene, sample.mapped) for scene, sample in zip(scenes, material.sheets, strict=True)]
     shapes, pairs = _footprints(material, [stamp for own in donors for stamp in own], rng), []
     for number in islice(cycle(range(len(scenes))), max(_PAIRS, len(scenes))):
@@ -121,18 +136,32 @@ def _solid(image: NDArray[np.uint8]) -> NDArray[Any]:
     return cv2.morphologyEx((_darkness(image) > 0.45).view(np.uint8), cv2.MORPH_OPEN, disc)
 
 
-def _cleared(model: BuildingModel, sample: Sample, rng: Generator) -> Labelled:
-    """The sheet with its sure buildings labelled, and with bare paper wherever else there may be one."""
-    frame, (height, width) = Frame(sample.image), sample.mapped.shape
+def _in_black(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Every ink as black. The starter knows buildings of a few colours only."""
+    light = (image / paper_pixels(image).mean(axis=0).clip(1)).min(axis=2)
+    darkest = min(np.percentile(light, 2), 0.6)
+    return np.asarray(np.dstack([np.interp(light, [darkest, 1], [40, STANDARD_PAPER])] * 3), np.uint8)
+
+
+def _read(model: BuildingModel, image: NDArray[np.uint8]) -> _Reading:
+    frame, (height, width) = Frame(image), image.shape[:2]
     tracks, evidence = model.track([frame], (0, 0, width, height))
-    sure = painted([t for t in weighed(tracks, evidence) if t.confidence >= _SURE], 1, 1, height, width)[0]
-    doubtful = _solid(sample.image) * np.uint8(0)
-    for detection in model.detections(frame, (0, 0, width, height), 1):
-        x0, y0, x1, y1 = np.rint(detection.box).astype(int).clip(0)
-        if detection.score >= _POSSIBLE and (box := sure[y0:y1, x0:x1]).size and (box > 0).mean() < 0.2:
+    sure = [track for track in weighed(tracks, evidence) if track.confidence >= _SURE]
+    boxes = [d.box for d in model.detections(frame, (0, 0, width, height), 1) if d.score >= _POSSIBLE]
+    return _Reading(painted(sure, 1, 1, height, width)[0], len(sure), boxes)
+
+
+def _cleared(
+    image: NDArray[np.uint8], best: _Reading, other: _Reading, is_understood: bool, rng: Generator
+) -> Labelled:
+    """The sheet with its sure buildings labelled, and with bare paper wherever else there may be one."""
+    sure = best.sure
+    doubtful = np.zeros(sure.shape, np.uint8) if is_understood else _solid(image)
+    for x0, y0, x1, y1 in np.rint([*best.possible, *true_boxes(other.sure).values()]).astype(int).clip(0):
+        if (box := sure[y0:y1, x0:x1]).size and (box > 0).mean() < 0.2:
             doubtful[y0:y1, x0:x1] = 1
     count, parts = cv2.connectedComponents(doubtful * ~grown(sure > 0, 1))
-    scene = Labelled(sample.image.copy(), np.where(parts, parts, sure + count * (sure > 0)).astype(np.int32))
+    scene = Labelled(image.copy(), np.where(parts, parts, sure + count * (sure > 0)).astype(np.int32))
     for identity, at in enumerate(find_objects(parts), 1):
         erase(rng, scene, identity, at)
     return scene

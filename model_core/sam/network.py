@@ -97,7 +97,7 @@ class SamHeads(nn.Module, ABC):
         return self.memorise(features.coarse, masks) + ~present * self.no_object.view(1, -1, 1, 1)
 
     def recall(self, features: Features, bank: list[Tensor]) -> Prediction:
-        """Segment the remembered object. The bank holds the prompted edition, then the latest ones."""
+        """Segment the remembered object."""
         return self.decode(features, self.attend(features.coarse, bank))
 
     def memorise(self, coarse: Tensor, masks: Tensor) -> Tensor:

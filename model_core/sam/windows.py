@@ -5,6 +5,7 @@ Lengths are model pixels: those of a scan at the resolution that the model was t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -19,7 +20,6 @@ from model_core.sam.network import Features, Prediction, SamHeads
 CELL_PX = 16
 WINDOW_CELLS = (3, 4, 6, 8, 12)
 _MARGIN_PX = 6  # Room for an extension, and for what alignment leaves.
-_RECENT_MEMORIES = 1
 
 
 @dataclass(frozen=True, order=True)
@@ -65,31 +65,30 @@ def encode_windows(network: SamHeads, frames: Sequence[Frame], windows: Sequence
 
 
 class Follower:
-    """Prompts the first edition with boxes, and carries the objects through the rest by memory.
+    """Prompts one edition with boxes, and finds the objects in any other by their memory of that one.
 
-    The bank is first in, first out, except that the prompted edition stays in it.
+    No edition waits for another, so all of them go into one batch. Masks are in model pixels.
     """
 
-    def __init__(self, network: SamHeads, boxes: Tensor, presence_bias: float = 0) -> None:
-        self._network, self._boxes, self._presence_bias = network, boxes, presence_bias
-        self._bank: list[Tensor] = []
-        self._last: tuple[Features, Prediction] | None = None
+    def __init__(self, network: SamHeads, features: Features, boxes: Tensor, presence_bias: float = 0) -> None:
+        self._network, self._features, self._presence_bias = network, features, presence_bias
+        self._seen = self._biased(network.prompt(features, boxes))
 
-    def step(self, features: Features) -> Prediction:
-        """The objects in the next edition, with masks in model pixels."""
-        if self._last is None:
-            seen = self._network.prompt(features, self._boxes)
-        else:
-            self._bank.append(self._network.remember(*self._last))
-            del self._bank[1:-_RECENT_MEMORIES]
-            seen = self._network.recall(features, self._bank)
-        seen = seen._replace(presence=seen.presence + self._presence_bias)
-        self._last = features, seen
-        return seen._replace(masks=interpolate(seen.masks, scale_factor=2, mode="bilinear")[:, 0])
+    @property
+    def prompted(self) -> Prediction:
+        return _enlarged(self._seen)
 
-    def keep(self, rows: list[int]) -> None:
-        """Go on with these objects only."""
-        self._bank = [entry[rows] for entry in self._bank]
-        if self._last:
-            features, seen = ([part[rows] for part in whole] for whole in self._last)
-            self._last = Features(*features), Prediction(*seen)
+    def recall(self, features: Features, objects: list[int]) -> Prediction:
+        """`objects` says which prompt each window is of."""
+        return _enlarged(self._biased(self._network.recall(features, [self._memory[objects]])))
+
+    @cached_property
+    def _memory(self) -> Tensor:
+        return self._network.remember(self._features, self._seen)
+
+    def _biased(self, seen: Prediction) -> Prediction:
+        return seen._replace(presence=seen.presence + self._presence_bias)
+
+
+def _enlarged(seen: Prediction) -> Prediction:
+    return seen._replace(masks=interpolate(seen.masks, scale_factor=2, mode="bilinear")[:, 0])

@@ -20,7 +20,7 @@ from model_core.training.buildings import BuildingTrainee
 from model_core.training.destination import Destination
 from model_core.training.layer import LayerTrainee
 from model_core.training.sam_layer import SamLayerTrainee
-from model_core.training.scale import pick_scale
+from model_core.training.scale import least_area_px, pick_scale
 from model_core.training.session import ModelTrainee, Session
 from model_core.training.stint import Budget, Progress
 
@@ -32,13 +32,14 @@ def first_card(examples: Sequence[Example], layer: str | None, start: Path | Non
     """A model that is being refined keeps its scale. Otherwise the labels choose it."""
     if start and start.resolve() != STARTER.resolve():
         return replace(ModelCard.read(start), layer=layer, format=FORMAT, training={})
-    return new_card(pick_scale(examples, buildings=not layer), layer, segmenter)
+    return new_card(examples, pick_scale(examples, buildings=not layer), layer, segmenter)
 
 
-def new_card(scale: Scale, layer: str | None, segmenter: str | None) -> ModelCard:
+def new_card(examples: Sequence[Example], scale: Scale, layer: str | None, segmenter: str | None) -> ModelCard:
     if not layer:
         return replace(ModelCard.read(STARTER), **asdict(scale), format=FORMAT, training={})
     card = ModelCard(base=BASE_REPOSITORY, layer=layer, lora_rank=0, memory_layers=0, **asdict(scale))
+    card = replace(card, least_area_px=least_area_px(examples, scale))
     if segmenter == "sam2":
         return replace(card, encoder_blocks=8, lora_rank=4, memory_layers=1)
     return replace(card, segmenter=segmenter or SEGMENTERS[0], large=pick_device().type == "cuda")

@@ -14,7 +14,7 @@ from model_core.scale import Scale
 from model_core.training.augment import Matrix, random_view, reprinted, warped
 
 UNKNOWN = 2  # In a crop's truth, beside 0 and 1.
-_PASTED_SHARE = 0.4
+_PASTED_SHARE, _OVERPRINTED_SHARE = 0.4, 0.3
 
 Crop = tuple[NDArray[np.uint8], NDArray[np.uint8]]
 
@@ -48,6 +48,11 @@ class LayerCrops:
             other, others = self._view(side, on_edge=True)
             pasted = cv2.dilate((others == 1).astype(np.uint8), np.ones((5, 5))) > 0
             image[pasted], truth[pasted] = other[pasted], others[pasted]
+        if rng.random() < _OVERPRINTED_SHARE:
+            # Names and other lines run across features, and seldom in ten tiles.
+            other, others = self._view(side, on_edge=False)
+            ink = (cv2.dilate((others != 0).astype(np.uint8), np.ones((5, 5))) == 0) & (other[..., 1] < 110)
+            image[ink] = np.minimum(image[ink], other[ink])
         return reprinted(rng, image), truth
 
     def plain(self, side: int) -> Crop:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -9,6 +10,7 @@ from numpy.random import Generator
 from model_core.examples import Labelled
 from model_core.synthetic.footprints import Building, history, house, moved
 from model_core.synthetic.series import Edition, make_series
+from model_core.synthetic.style import Style
 
 Supply = Callable[[], Sequence[Labelled]]
 
@@ -31,11 +33,20 @@ def recycled(rng: Generator, make: Supply, *, reuse: int, first: int) -> Supply:
     return draw
 
 
-def synthetic_supply(rng: Generator, *, editions: int, reuse: int, first: int = 40) -> Supply:
-    return recycled(rng, lambda: _series(rng, editions), reuse=reuse, first=first)
+def synthetic_supply(rng: Generator, *, editions: int, reuse: int, first: int = 40, odd_inks: float = 0) -> Supply:
+    """In the share `odd_inks` of the editions, buildings have an ink of any colour and the paper any cast."""
+
+    def restyle(style: Style) -> Style:
+        if not odd_inks or rng.random() > odd_inks:
+            return style
+        ink, paper = rng.permutation(rng.uniform([10, 20, 40], [110, 180, 240])), rng.uniform(-25, 5, 3) + style.paper
+        inks = style.inks | {"purple": tuple(ink)}
+        return replace(style, inks=inks, building_ink="purple", paper=tuple(paper.clip(max=255)), grey=False)
+
+    return recycled(rng, lambda: _series(rng, editions, restyle), reuse=reuse, first=first)
 
 
-def _series(rng: Generator, editions: int) -> list[Edition]:
+def _series(rng: Generator, editions: int, restyle: Callable[[Style], Style]) -> list[Edition]:
     landmarks: list[Building] = []
     if rng.random() < 0.2:
         angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, _SIDE_PX - 60, 2)
@@ -50,5 +61,6 @@ def _series(rng: Generator, editions: int) -> list[Edition]:
         village=rng.choice([2, 8, 20]),
         large_share=rng.choice([0.03, 0.1, 0.45]),
         redraw_px=rng.choice([0.1, 0.3, 0.7, 1.1]) if editions > 1 else 0.2,
+        restyle=restyle,
         landmarks=tuple(landmarks),
     )

@@ -24,8 +24,11 @@ def tracker_learner(network: SamHeads, supply: Supply, rng: Generator, critic: C
         images, masks, boxes = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*next(source), strict=True))
         length = images.shape[1] if rng.random() < 0.5 else 2
         with training_kernels(device):
-            follower = Follower(network, boxes)
-            seen = [follower.step(network.encode(images[:, n])) for n in range(length)]
+            follower, objects = Follower(network, network.encode(images[:, 0]), boxes), list(range(len(boxes)))
+            seen = [
+                follower.prompted,
+                *(follower.recall(network.encode(images[:, n]), objects) for n in range(1, length)),
+            ]
         return torch.stack([_loss(prediction, masks[:, n].float()) for n, prediction in enumerate(seen)]).mean()
 
     if isinstance(network, Sam2):

@@ -26,7 +26,7 @@ from pipeline.storage.location import Address
 
 log = logging.getLogger(__name__)
 _SAMPLES = 64
-_LEAST_BUFFERED_ZOOM = 0.75  # A buffer is far wider than the strokes of the symbol within it.
+_FEW_FEATURES = 3
 
 
 def adapt(
@@ -134,9 +134,7 @@ def _scale(sampler: Sampler, usual: Scale, layer: str | None) -> Scale:
         raise _too_small(sampler.vectors.source)
     from model_core.training.scale import pick_scale
 
-    scale = pick_scale([sample.example(usual, bool(layer)) for sample in drawn], buildings=not layer)
-    is_too_coarse = sampler.vectors.buffer_m and scale.zoom_from(usual) < _LEAST_BUFFERED_ZOOM
-    return usual.enlarged(_LEAST_BUFFERED_ZOOM) if is_too_coarse else scale
+    return pick_scale([sample.example(usual, bool(layer)) for sample in drawn], buildings=not layer)
 
 
 def _features(sample: Sample) -> bool:
@@ -147,7 +145,7 @@ def _best_method(material: Material, layer: str | None) -> str:
     """As docs/benchmarks.md measures them."""
     if not layer:
         return "print"
-    if sum(map(_features, material.historical)) > 1:
+    if sum(len(np.unique(s.vectors[s.mapped & (s.vectors > 0)])) for s in material.historical) >= _FEW_FEATURES:
         return "overlay"
     return "cut" if material.contemporary else "print"
 

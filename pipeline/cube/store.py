@@ -30,7 +30,7 @@ class Layer:
 
     @classmethod
     def blank(cls, region: Region) -> "Layer":
-        return cls(np.full((*region.shape, 3), WHITE, np.uint8), np.full(region.shape, NO_SHEET, np.uint32))
+        return cls(np.full((*region.shape, 3), WHITE, np.uint8), np.zeros(region.shape, np.uint32))
 
     def numbers(self) -> list[int]:
         starts = self.sheets[:, 1:][self.sheets[:, 1:] != self.sheets[:, :-1]]
@@ -78,8 +78,8 @@ class Cube:
                     f"{self._path}: its {year} is damaged near {region.left}, {region.top} ({error}). "
                     f"Delete the run's state/{'ingest' if self.level == 1 else 'overviews'} to have it written again."
                 ) from error
-            for band, values in enumerate(bands):
-                layer.pixels[(*held.within(region), band)] = values
+            if len(bands):
+                cv2.merge(list(bands), layer.pixels[held.within(region)])
         return layer
 
     def write(self, year: int, region: Region, layer: Layer) -> None:
@@ -87,7 +87,7 @@ class Cube:
         if held := region & self.extent:
             index, rows, columns = self.years.index(year), *held.within(self.extent)
             with self._path.explained():
-                self._pixels[index, :, rows, columns] = layer.pixels[held.within(region)].transpose(2, 0, 1)
+                self._pixels[index, :, rows, columns] = np.stack(cv2.split(layer.pixels[held.within(region)]))
                 self._sheet[index, rows, columns] = layer.sheets[held.within(region)]
 
     def erase(self, year: int, region: Region) -> None:

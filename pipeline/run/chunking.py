@@ -15,10 +15,10 @@ from pipeline.run.job import Job
 from pipeline.segment.frames import Chunk, Source
 
 # A chunk's side in model pixels, and the most that it may be in the cube's.
-_BUILDING_SIDES_PX, _LAYER_SIDES_PX = (1024, 1024), (2048, 4096)
+_BUILDING_SIDES_PX, _LAYER_SIDES_PX = (2048, 2048), (2048, 4096)
 MAX_HALO_PX = 1024  # Bounds memory where the grid is many times finer than a sheet.
 _STRIP_PX = 24  # Ground that reaches less far into a cell is taken along by its neighbour.
-_MANY_EDITIONS = 32
+_MANY_EDITIONS = 12
 
 
 class Coverage:
@@ -75,7 +75,7 @@ class Coverage:
             return iter(())
         core, zoom = cell & self._grid.region_of(ground), max(self.zoom(sheet, card) for sheet in sheets)
         crowding = len({sheet.year for sheet in sheets}) / _MANY_EDITIONS
-        halvings = max(round(log2(zoom * sides_px[1] / sides_px[0])), min(ceil(log2(crowding)), 2))
+        halvings = max(round(log2(zoom * sides_px[1] / sides_px[0])), min(ceil(log2(crowding) / 1.5), 3))
         if halvings <= 0 or self._job.settings.chunk:
             return filter(None, [core])
         return filter(None, (core & part for part in self.cells_on(ground, max(sides_px[1] >> halvings, 64))))

@@ -123,16 +123,19 @@ class Job:
         if not self.settings.ray_address:
             return ModelFiles(locate(model.path), model.digest)
         shared = self.folder.state / "models"
-        return ModelFiles(shared / model.digest.partition("@")[0], model.digest, shared / Path(BASE_REPOSITORY).name)
+        base = shared / Path(BASE_REPOSITORY).name if model.card.needs_base else None
+        return ModelFiles(shared / model.digest.partition("@")[0], model.digest, base)
 
     def share_models(self) -> None:
-        base = fetch_base_weights()
-        for model in self.models:
-            if (files := self.files_of(model)).base:
-                copies = {files.folder / name: model.path / name for name in (CARD_FILE, *model.card.weight_files)}
-                for copy, source in (copies | {files.base / base.name: base}).items():
-                    if not copy.exists():
-                        copy.write(source.read_bytes())
+        for model in self.models if self.settings.ray_address else ():
+            files = self.files_of(model)
+            copies = {files.folder / name: model.path / name for name in (CARD_FILE, *model.card.weight_files)}
+            if files.base:
+                base = fetch_base_weights()
+                copies[files.base / base.name] = base
+            for copy, source in copies.items():
+                if not copy.exists():
+                    copy.write(source.read_bytes())
 
 
 def check_job(catalogue: Address, out: Address, settings: Settings) -> Job:

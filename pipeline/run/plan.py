@@ -101,7 +101,8 @@ class Plan:
             segment = partial(
                 segment_layer if layer else segment_chunk, cube=self._cube, model=model, grid=self.job.grid
             )
-            for name, chunk in chunks.items():
+            # The largest first, so that workers end together.
+            for name, chunk in sorted(chunks.items(), key=lambda pair: -prod(pair[1].core.shape) * len(pair[1].years)):
                 of_layer = f" of {layer} in {chunk.years[0]}" if layer else ""
                 label = f"chunk at {chunk.core.left}, {chunk.core.top}{of_layer}"
                 zoom = max(source.zoom for source in chunk.sources.values())

@@ -52,6 +52,7 @@ class Stages:
         plan, units = self.plan, self.plan.segment_units
         if left := self.left_to_segment():
             self.job.share_models()
+            self._models_shared()
         blocked = plan.blocked_chunks()
         for unit in left:
             if cause := blocked.get(unit.record.name):
@@ -65,6 +66,9 @@ class Stages:
             raise WorkFailed(
                 f"every chunk failed, so no tables were published; first {plan.failed[units[0].record.name]}"
             )
+
+    def _models_shared(self) -> None:
+        """From here on, workers can load them."""
 
     def left_to_segment(self) -> list[Unit]:
         held = self.job.folder.records("segment")

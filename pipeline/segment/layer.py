@@ -34,15 +34,17 @@ def segment_layer(record: Location, cube: SharedCube, chunk: Chunk, model: Model
         frame = frame_of(layer, region, chunk.numbered(opened))
         # Traced a little beyond the core, so that the cut along a seam is straight and exact.
         beyond = chunk.core.padded(2 + ceil(SIMPLIFY_PX / frame.symbol_zoom))
-        logits = model.use(lambda loaded: loaded.logits(frame, beyond.edges))
-        table = pieces(logits, beyond, chunk.core, frame.symbol_zoom, grid)
+        logits, card = model.use(lambda loaded: (loaded.logits(frame, beyond.edges), loaded.card))
+        table = pieces(logits, beyond, chunk.core, frame.symbol_zoom, grid, card.least_area_px)
     write_rows(record, table)
 
 
-def pieces(logits: NDArray[np.float32], region: Region, core: Region, zoom: float, grid: Grid) -> pa.Table:
+def pieces(
+    logits: NDArray[np.float32], region: Region, core: Region, zoom: float, grid: Grid, least_area_px: int = 0
+) -> pa.Table:
     """The polygons within `core` of the logits of `region`."""
-    zoom = min(zoom, 1)
-    shape = shapely.transform(traced(logits, zoom), lambda xy: xy + [region.left + 0.5, region.top + 0.5])
+    speck_px = max(_SPECK_MODEL_PX / min(zoom, 1) ** 2, least_area_px / zoom**2)
+    shape = shapely.transform(traced(logits, min(zoom, 1)), lambda xy: xy + [region.left + 0.5, region.top + 0.5])
     parts = shapely.get_parts(shapely.intersection(shapely.get_parts(shape), shapely.box(*core.edges)))
     parts = parts[shapely.area(parts) > 0]
     if not len(parts):
@@ -54,7 +56,7 @@ def pieces(logits: NDArray[np.float32], region: Region, core: Region, zoom: floa
     columns = [
         np.where(counts, sums / np.maximum(counts, 1), 0.5),
         (shapely.bounds(parts) == core.edges).any(axis=1),
-        np.full(len(parts), _SPECK_MODEL_PX * (grid.resolution_m / zoom) ** 2),
+        np.full(len(parts), speck_px * grid.resolution_m**2),
         shapely.to_wkb(shapely.transform(parts, grid.to_metres)),
     ]
     return pa.table(columns, LAYER_RESULT.names).cast(LAYER_RESULT)

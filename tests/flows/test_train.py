@@ -13,7 +13,7 @@ from PIL import Image
 from model_core.card import STARTER, ModelCard
 from model_core.synthetic.series import make_series
 from model_core.tensors import read_tensors
-from model_core.training import session
+from model_core.training import session, stint
 from model_core.training.layer import LayerTrainee
 from pipeline.synthetic_archive import YEARS
 from tests.conftest import legible, with_marsh, write_tiles
@@ -43,7 +43,7 @@ def test_training_teaches_buildings_that_the_starter_does_not_know(mapstrata, tm
     assert after["f1"] > max(before["f1"] + 0.2, 0.7) and after["dating_accuracy"] > before["dating_accuracy"]
     old, new = (read_tensors(folder / "tracker.safetensors") for folder in (STARTER, tmp_path / "model"))
     changed = {name.split(".")[0] for name in old if not old[name].equal(new[name])}
-    assert old.keys() == new.keys() and changed >= {"blocks", "memory_attention", "memory_encoder", "decoder"}
+    assert old.keys() == new.keys() and changed >= {"encoder", "memory_attention", "memory_encoder", "decoder"}
 
 
 def test_a_layer_is_scored_as_a_table_and_as_json_with_a_picture(mapstrata, marsh_model, archive, tmp_path):
@@ -59,7 +59,7 @@ def test_the_card_says_how_the_model_was_made_and_names_no_path(marsh_model, mar
     assert (card.layer, card.base, card.dpi) == ("marsh", "facebook/sam2.1-hiera-small", 508 * card.zoom)
     assert card.training["scores"]["iou"] > 0.85 and card.training["data"]["dataset"] == marsh_tiles.name
     assert str(marsh_tiles.parent) not in (marsh_model / "model.json").read_text()
-    files = {"model.json", "layer.safetensors", "seeds.safetensors", "validation.png"}
+    files = {"model.json", "layer.safetensors", "validation.png"}
     assert {path.name for path in marsh_model.iterdir()} == files
 
 
@@ -80,7 +80,7 @@ def test_interrupted_training_goes_on_and_spares_the_old_model(mapstrata, marsh_
         return step(self, pace)
 
     monkeypatch.setattr(LayerTrainee, "step", counted)
-    monkeypatch.setattr(session, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(stint, "_SAVE_SECONDS", 0)
     command = "train", marsh_tiles, "--layer", "fen", "--out", out, "--steps", 6
     assert "already holds a model" in mapstrata(*command)[2] and not paces
     assert mapstrata(*command, "--overwrite")[0] == 130
@@ -106,9 +106,9 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
         clock.append(clock[-1] + seconds)
         return result
 
-    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=lambda: clock[-1]))
+    monkeypatch.setattr(stint, "time", SimpleNamespace(monotonic=lambda: clock[-1]))
     monkeypatch.setattr(session, "evaluate", lambda *given, **named: passing(9, evaluate(*given, **named)))
-    monkeypatch.setattr(session, "_SAVE_SECONDS", 300)
+    monkeypatch.setattr(stint, "_SAVE_SECONDS", 300)
     monkeypatch.setattr(LayerTrainee, "step", lambda self, pace: passing(2, paces.append(pace) or 0))
     assert mapstrata("train", marsh_tiles, "--layer", "m", "--out", "model", "--minutes", minutes)[0] == code
     assert 60 * minutes - 14 < clock[-1] - clock[0] < 60 * minutes - 2
@@ -131,6 +131,7 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
         ("--model deeper", "does not fit its model.json"),
         ("--model newer", "newer than this Mapstrata"),
         (f"--model {STARTER} --layer marsh", "finds buildings"),
+        ("--layer m --segmenter best", "Choose from"),
         ("--out notes --overwrite", "holds something that is not a model"),
     ],
 )
@@ -139,8 +140,8 @@ def test_bad_input_gets_one_line_before_training_starts(mapstrata, marsh_tiles, 
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
     for name, change in (
         ("edited", {"zoom": "large"}),
-        ("deeper", {"encoder_blocks": 9}),
-        ("newer", {"format": 3, "unheard_of": 1}),
+        ("deeper", {"memory_layers": 2}),
+        ("newer", {"format": 4, "unheard_of": 1}),
     ):
         card = shutil.copytree(marsh_model, tmp_path / name) / "model.json"
         card.write_text(json.dumps(json.loads(card.read_text()) | change))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from model_core.metrics import Tally, line_tally, pixel_tally, tally
+from model_core.metrics import Tally, instance_tallies, line_tally, pixel_tally, tally
 
 
 def series(*stays):
@@ -35,3 +35,10 @@ def test_centre_lines_agree_whatever_their_width_but_not_beyond_five_pixels():
     assert line_tally(road(39, 3), road(30, 3)).f1 == 0
     assert line_tally(road(30, 3) * 0, road(30, 3)).f1 == 0
     assert pixel_tally(road(30, 3), road(30, 9)).iou == 1 / 3
+
+
+def test_loose_instances_match_one_to_one():
+    true, predicted = np.zeros((2, 1, 10, 60), np.int32)
+    true[..., :10], true[..., 20:30], true[..., 40:50] = 1, 2, 3
+    predicted[..., :3], predicted[..., 5:8], predicted[0, :2, 20] = 1, 2, 5  # Two pieces of one, and 2% of another.
+    assert instance_tallies(predicted, true) == {0.1: Tally(1, 3, 3), 0.01: Tally(2, 3, 3)}

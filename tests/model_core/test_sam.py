@@ -1,15 +1,23 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from sam2.build_sam import build_sam2
 
+from model_core.card import DETECTOR_FILE, STARTER, TRACKER_FILE
+from model_core.footprint import box_iou
 from model_core.frame import Frame
+from model_core.loading import load
 from model_core.model import merge_lora
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
 from model_core.sam.network import SAM2_CONFIG, Sam2, base_state
-from model_core.sam.windows import Window, encode_windows, enlarged
+from model_core.sam.windows import Window
+from model_core.tensors import write_tensors
 from model_core.training.adapt_sam import make_trainable
+from model_core.training.distil import student_of
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
 
@@ -43,14 +51,25 @@ def test_renamed_weights_give_the_masks_of_the_model_they_were_published_for():
     assert torch.allclose(masks, expected, atol=0.05)
 
 
-def test_features_from_shared_cells_equal_those_of_whole_windows():
-    """Training encodes whole windows, and inference cells, so they must not differ."""
-    network = Sam2(fetch_base_weights(), memory_layers=1)
-    frame = Frame(np.random.default_rng(0).integers(0, 255, (128, 128, 3), np.uint8))
-    windows = [Window(3, 1, 1), Window(3, 2, 3), Window(3, -1, 0)]
-    whole = network.encode(torch.from_numpy(np.stack([enlarged(frame, w.xy, w.side, 1) for w in windows])))
-    for shared, expected in zip(encode_windows(network, frame, windows, 1), whole, strict=True):
-        assert torch.allclose(shared, expected, atol=1e-3)
+def test_a_student_starts_from_its_teachers_decoder_and_memory_attention():
+    teacher = Sam2(fetch_base_weights(), memory_layers=2)
+    ours, theirs = student_of(teacher, memory_layers=1).state_dict(), teacher.state_dict()
+    kept = [name for name in ours if name.startswith(("decoder.transformer", "memory_attention"))]
+    assert len(kept) > 100 and all(torch.isin(ours[name].flatten()[:4], theirs[name]).all() for name in kept)
+
+
+def test_a_building_model_of_format_2_still_tracks_with_hiera(tmp_path):
+    tracker = Sam2(fetch_base_weights(), memory_layers=2)
+    make_trainable(tracker, lora_rank=4)
+    write_tensors(tmp_path / TRACKER_FILE, {n: w for n, w in tracker.named_parameters() if w.requires_grad})
+    shutil.copy(STARTER / DETECTOR_FILE, tmp_path)
+    card = {"format": 2, "base": BASE_REPOSITORY, "lora_rank": 4, "memory_layers": 2, "presence_bias": 30}
+    (tmp_path / "model.json").write_text(json.dumps(card))
+    image = np.full((128, 128, 3), 240, np.uint8)
+    image[50:62, 40:60] = 30
+    model = load(tmp_path)
+    (track,), _ = model.find([Frame(image)] * 2, (0, 0, 128, 128))
+    assert isinstance(model.tracker, Sam2) and box_iou(track.footprints[0].box, (40, 50, 60, 62)) > 0.2
 
 
 def test_merged_lora_encodes_as_peft_does_and_adapts_only_q_and_v():

@@ -4,17 +4,16 @@ import torch
 from model_core.card import DETECTOR_FILE, STARTER, TRACKER_FILE, ModelCard
 from model_core.errors import BadModel
 from model_core.model import BuildingModel
-from model_core.sam.base_weights import fetch_base_weights
 from model_core.tensors import read_tensors
 from model_core.training.starter import starter_card, train_starter
 
 
 def test_the_recipe_makes_a_model_that_loads_and_has_learnt(tmp_path):
     train_starter(tmp_path, effort=0.0006)
-    BuildingModel(tmp_path, fetch_base_weights(), torch.device("cpu"))
+    BuildingModel(tmp_path, None, torch.device("cpu"))
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(path.name for path in STARTER.iterdir())
-    # LoRA's B starts at zero, and YOLO's box bias at two.
-    assert all(tensor.any() for name, tensor in read_tensors(tmp_path / TRACKER_FILE).items() if "lora_B" in name)
+    # A batch norm's bias starts at zero, and YOLO's box bias at two.
+    assert read_tensors(tmp_path / TRACKER_FILE)["encoder.up4.1.bias"].any()
     assert (read_tensors(tmp_path / DETECTOR_FILE)["model.14.cv2.0.2.bias"] != 2).all()
 
 

@@ -1,6 +1,6 @@
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import geopandas as gpd
 import numpy as np
@@ -17,7 +17,9 @@ from model_core.frame import Frame
 from model_core.loading import load
 from model_core.metrics import pixel_tally
 from model_core.scale import Scale
+from pipeline import learning
 from pipeline.grid import Grid, Region
+from pipeline.labels.source import Source
 from pipeline.run.folder import RunFolder
 from pipeline.run.job import ModelFolder
 from pipeline.run.serial import run_serially
@@ -125,8 +127,20 @@ def test_a_box_clips_the_layer(mapped, marsh_model, tmp_path):
     assert len(features) and features.within(shapely.box(*box).buffer(1e-6)).all()
 
 
-def test_tiles_draw_on_the_seeds_and_on_earlier_tiles(marsh_model, marshland, monkeypatch):
-    model, frame = load(marsh_model), Frame(np.tile(marshland.editions[0].image, (3, 1, 1)))
+def test_where_the_ground_is_cut_changes_next_to_nothing(marsh_model, marshland):
+    model, frame = load(marsh_model), Frame(np.tile(marshland.editions[0].image, (2, 2, 1)), origin_xy=(-77, 1001))
+    whole, part = model.logits(frame, (-100, 990, 900, 2000)), model.logits(frame, (333, 1444, 700, 1800))
+    assert 0.02 < (part > 0).mean() < 0.5 and ((whole[454:810, 433:800] > 0) != (part > 0)).mean() < 1e-3
+
+
+def test_sam2s_tiles_draw_on_the_seeds_and_on_earlier_tiles(marsh_tiles, marshland, monkeypatch, tmp_path):
+    """Its card is cut back to format 2, in which every layer was of this kind."""
+    card = asdict(learning.train(Source(marsh_tiles), tmp_path, layer="marsh", segmenter="sam2", steps=3))
+    earlier = {
+        name: card[name] for name in card.keys() - {"segmenter", "large", "cleaning_px", "least_area_px", "distilled"}
+    }
+    (tmp_path / "model.json").write_text(json.dumps(earlier | {"format": 2}))
+    model, frame = load(tmp_path), Frame(np.tile(marshland.editions[0].image, (3, 1, 1)))
 
     def logits():
         return model.logits(frame, (0, 0, 300, 1400))
