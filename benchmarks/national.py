@@ -67,7 +67,12 @@ class _Trivial:
 
 def _dispatch(catalogue: Path, out: Path) -> str:
     job, started = check_job(catalogue, out, Settings()), time.monotonic()
-    with claimed(job) as is_safe, started_pool(job, is_safe) as pool, embedded_prefect():
+    with (
+        claimed(job) as is_safe,
+        embedded_prefect() as start_prefect,
+        started_pool(job, is_safe, start_prefect) as pool,
+    ):
+        start_prefect().result()
         stages = Stages(job, pool)
         units = stages.plan.segment_units
         for number, unit in enumerate(units):  # The worker gets all that a real one does.

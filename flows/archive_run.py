@@ -37,21 +37,22 @@ def run_archive(catalogue: str, out: str, settings: Settings, show: Callable[[st
 def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
     check_named_server()
     say(f"{len(job.sheets):,} sheets. {'Joining' if job.settings.ray_address else 'Starting'} Ray")
-    with started_pool(job, is_safe) as pool:
+    with embedded_prefect() as start_prefect, started_pool(job, is_safe, meanwhile=start_prefect) as pool:
         from flows.stages import ShownStages
 
         stages = ShownStages(job, pool, out)
-        with embedded_prefect():
-            from flows.date_archive import SetAside, run_stages
+        start_prefect().result()
+        from flows.date_archive import SetAside, run_stages
 
-            with suppress(SetAside):
-                run_stages(stages)
+        with suppress(SetAside):
+            run_stages(stages)
 
 
 @contextmanager
-def started_pool(job: Job, is_safe: Callable[[], bool]) -> Iterator["Pool"]:
+def started_pool(job: Job, is_safe: Callable[[], bool], meanwhile: Callable[[], object]) -> Iterator["Pool"]:
+    """`meanwhile` may be called, and can start something else while Ray does."""
     address = job.settings.ray_address
-    with joined_cluster(address) if address else embedded_ray():
+    with joined_cluster(address) if address else embedded_ray(meanwhile):
         import ray
 
         from flows.pool import Pool

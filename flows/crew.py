@@ -27,6 +27,7 @@ class Actor:
     handle: Any
     since: float = field(default_factory=time.monotonic)  # When it last began or ended something.
     is_ready: bool = False
+    is_warm: bool = False
     is_retiring: bool = False
     calls: list[Any] = field(default_factory=list)
 

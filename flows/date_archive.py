@@ -4,7 +4,6 @@ import string
 import time
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 
 from prefect import flow, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
@@ -54,7 +53,8 @@ def _stage(stages: ShownStages, name: str) -> None:
                     artifact = create_progress_artifact(round(100 * share, 1), description=name)
             shown = time.monotonic()
 
-    stages.watcher = partial(copy_context().run, show)  # It may be called from another thread.
+    context = copy_context()
+    stages.watcher = lambda share: context.run(show, share)  # It may be called from another thread.
     getattr(stages, name)()
 
 

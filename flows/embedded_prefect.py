@@ -6,8 +6,10 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from flows.janitor import private_folder
@@ -37,17 +39,25 @@ def check_named_server() -> None:
 
 
 @contextmanager
-def embedded_prefect() -> Iterator[None]:
-    """Enter this before `prefect` is imported. A server that PREFECT_API_URL names is used instead."""
+def embedded_prefect() -> Iterator[Callable[[], Future[None]]]:
+    """Enter this before `prefect` is imported. What it yields starts the server in the background, once.
+
+    A server that PREFECT_API_URL names is used instead.
+    """
     os.environ.update(QUIET)
-    if os.environ.get("PREFECT_API_URL"):
-        yield
-        return
-    os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
-    with socket.create_server(("127.0.0.1", 0)) as listener, private_settings(listener) as home:
-        _create_tables(home / _DATABASE)
-        with serving(listener, ephemeral=True):
-            yield
+    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
+        if os.environ.get("PREFECT_API_URL"):
+            yield partial(starter.submit, lambda: None)
+            return
+        os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        home = stack.enter_context(private_settings(listener))
+
+        def start() -> None:
+            _create_tables(home / _DATABASE)
+            stack.enter_context(serving(listener, ephemeral=True))
+
+        yield cache(partial(starter.submit, start))
 
 
 @contextmanager

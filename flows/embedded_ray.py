@@ -5,8 +5,9 @@ import logging
 import os
 import secrets
 import site
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from flows.janitor import private_folder
 
@@ -34,14 +35,15 @@ def private_home() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def embedded_ray() -> Iterator[None]:
-    """Enter this before `ray` is imported, which reads its environment once."""
+def embedded_ray(meanwhile: Callable[[], object]) -> Iterator[None]:
+    """Enter this before `ray` is imported, which reads its environment once. Then `meanwhile` is called."""
     os.environ.update(ON_LOOPBACK)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     import ray
 
     user_home = str(Path.home())
+    meanwhile()
     with private_home() as home:
         try:
             os.environ["HOME"] = home
@@ -59,5 +61,8 @@ def embedded_ray() -> Iterator[None]:
             finally:
                 os.environ["HOME"] = user_home
             yield
+            # All work has ended, so the second that Ray would give its processes to wind down is wasted.
+            node: Any = ray._private.worker._global_node
+            node.kill_all_processes = lambda kill=node.kill_all_processes, **_: kill(False, False, wait=True)
         finally:
             ray.shutdown(wait_for_processes=True)

@@ -43,6 +43,7 @@ class _Call:
     halvings: int = 0
     failed_on: tuple[str, ...] = ()  # Nodes.
     since: float = 0  # When it was sent, or when its next try is due.
+    is_warm_up: bool = False
     alone: bool = False  # It was on an actor that went wrong, so now it must show whether it was the cause.
 
 
@@ -61,6 +62,7 @@ class Pool(Workers):
         self._crew = Crew(settings.workers, settings.gpus, fitness, surroundings, self._when_done, say)
         self._waiting: dict[bool, deque[_Call]] = {False: deque(), True: deque()}  # By whether they need the model.
         self._retrying: list[_Call] = []
+        self._warm_ups: list[_Call] = []
         self._results: set[Any] = set()
         self._open: set[_Call] = set()
         self._stopped: BaseException | None = None
@@ -71,6 +73,11 @@ class Pool(Workers):
         own = _Call(call, needs_model, self._deadline_s or deadline_s)
         self._events.put(partial(self._accept, own))
         return own.future
+
+    def warm_up(self, call: Callable[[], Any], actors: int) -> None:
+        """Have up to so many of the model's actors make this call, each when it has nothing else to do."""
+        calls = [_Call(call, True, DEADLINE_S, is_warm_up=True) for _ in range(min(actors, self.model_seats))]
+        self._events.put(partial(self._warm_ups.extend, calls))
 
     def check(self) -> None:
         if self._stopped:
@@ -129,6 +136,8 @@ class Pool(Workers):
     def _accept(self, call: _Call) -> None:
         if self._stopped:
             return call.future.set_exception(self._stopped)
+        if call.needs_model:
+            self._warm_ups.clear()
         self._open.add(call)
         return self._waiting[call.needs_model].append(call)
 
@@ -141,6 +150,19 @@ class Pool(Workers):
                 own = [actor for actor in self._actors_for(needs_model, len(waiting)) if actor not in held]
                 while waiting and (free := [actor for actor in own if _has_room(actor)]):
                     self._send(waiting.popleft(), min(free, key=lambda actor: len(actor.calls)))
+        if self._warm_ups:
+            self._send_warm_ups()
+
+    def _send_warm_ups(self) -> None:
+        """One actor is kept for other work, since the editions of a place are aligned one after another."""
+        own = self._actors_for(True, len(self._warm_ups) + sum(actor.is_warm for actor in self._crew.actors.values()))
+        room = max(self.model_seats - 1, 1) - sum(call.is_warm_up for actor in own for call in actor.calls)
+        for actor in [actor for actor in own if not actor.calls and not actor.is_warm][
+            : min(room, len(self._warm_ups))
+        ]:
+            actor.is_warm = True
+            self._open.add(call := self._warm_ups.pop())
+            self._send(call, actor)
 
     def _actors_for(self, needs_model: bool, calls: int) -> list[Actor]:
         """Those that can take such calls. More are started if there are seats for them."""

@@ -21,18 +21,13 @@ class ShownStages(Stages):
         self.watcher: Callable[[float], None] = lambda share: None
         self._aligned: Future[None] = Future()
         self._device = job.files_of(job.buildings).device
-        # Editions of a place are aligned one after another. Meanwhile the other cores load the model, and Prefect.
-        self._load_model(but_for=1)
+        if not job.settings.ray_address:
+            pool.warm_up(self._device, len(self.left_to_segment()))
+        # It need not wait for Prefect.
         threading.Thread(target=self._align, daemon=True).start()
 
     def align(self) -> None:
         self._aligned.result()
-        self._load_model(but_for=0)
-
-    def _load_model(self, but_for: int) -> None:
-        if not self.job.settings.ray_address:
-            for _ in range(min(len(self.left_to_segment()), self._pool.model_seats - but_for)):
-                self._pool.start(self._device, needs_model=True)
 
     def _align(self) -> None:
         try:

@@ -96,7 +96,7 @@ class Evidence:
         # Only ink that is dark wherever the building's is counts, so a brown contour is no black house.
         colour = np.array(cv2.mean(own, mask)[:3])
         bands = np.flatnonzero(colour >= min(0.6 * colour.max() - 0.01, colour.max()))
-        own, other = (reduce(np.minimum, (ink[..., band] for band in bands), 1) for ink in (own, other))
+        own, other = (reduce(np.minimum, (ink[..., band] for band in bands)) for ink in (own, other))
         # A worn plate is paler, but a tint is no building.
         full = max(_darkest(own[mask > 0]), 0.15)
         pale = max(_darkest(other[slip:-slip, slip:-slip][mask > 0]), 0.7 * full)

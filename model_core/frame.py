@@ -71,7 +71,7 @@ class Frame:
             return self.pixels
         return np.asarray(cv2.GaussianBlur(self.pixels, (0, 0), 0.35 / self.symbol_zoom), np.uint8)
 
-    def sample(self, x: int, y: int, size: int | tuple[int, ...], zoom: float) -> NDArray[np.uint8]:
+    def sample(self, x: int, y: int, size: int | tuple[int, int], zoom: float) -> NDArray[np.uint8]:
         """The square, or the width and height, at `x, y` of the grid enlarged by `zoom`; blank paper beyond the pixels.
 
         Interpolation depends on the square's place in the grid alone, so two frames that both

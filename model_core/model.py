@@ -31,7 +31,8 @@ class BuildingModel:
         self.card = ModelCard.read(folder)
         self.detector = load_detector(folder / DETECTOR_FILE, device)
         self.tracker = new_tracker(self.card, base_weights)
-        self.tracker.load_state_dict(merge_lora(self.tracker.state_dict(), read_tensors(folder / TRACKER_FILE)))
+        base = {} if self.card.distilled else self.tracker.state_dict()
+        self.tracker.load_state_dict(merge_lora(base, read_tensors(folder / TRACKER_FILE)))
         freeze(self.tracker, device)
         self.veils = load_veil_network(STARTER / VEILS_FILE, device)
 

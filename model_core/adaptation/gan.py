@@ -30,7 +30,7 @@ class Generator(nn.Module):
         self.styles = nn.ModuleList(nn.Embedding(editions, size) for size in (wide, width))
         self.grain = nn.Parameter(torch.full((width, 1, 1), 0.02))
         self.last = nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate")
-        for weight in (self.last.weight, self.last.bias, *self.styles.parameters()):
+        for weight in (*self.last.parameters(), *self.styles.parameters()):
             nn.init.zeros_(weight)
 
     def levels(self, images: Tensor) -> list[Tensor]:

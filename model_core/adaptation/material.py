@@ -56,5 +56,5 @@ class Pair(NamedTuple):
 
 def drawn_map(vectors: NDArray[np.int32]) -> NDArray[np.uint8]:
     mask = (vectors > 0).view(np.uint8)
-    colours = np.array([_GROUND, _OUTLINE, _FILL], np.uint8)[mask + cv2.erode(mask, np.ones((3, 3)))]
+    colours = np.array([_GROUND, _OUTLINE, _FILL], np.uint8)[(mask + cv2.erode(mask, np.ones((3, 3)))).astype(int)]
     return np.asarray(cv2.GaussianBlur(colours, (0, 0), 0.6), np.uint8)

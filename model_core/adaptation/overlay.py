@@ -49,7 +49,7 @@ def overlaid(material: Material, card: ModelCard, rng: Generator, folder: Path, 
 
     def revised(layer: bool) -> list[Example]:
         trainee.network.eval()
-        beliefs = [expit(model.logits(Frame(s.image), (0, 0, *s.mapped.shape[::-1]))) for s in samples]
+        beliefs = [expit(model.logits(Frame(s.image), (0, 0, s.image.shape[1], len(s.image)))) for s in samples]
         return [sample.example(material.scale, layer) for sample in reconciled(samples, beliefs)]
 
     for share in _REVISE_AT:

@@ -108,7 +108,11 @@ def printed_layer(material: Material, rng: Generator) -> list[Pair]:
     """With the contemporary map's symbol, or else solid."""
     pairs = []
     for sample in islice(cycle(material.sheets), max(_PAIRS, len(material.sheets))):
-        today, turns, shape = material.today[rng.integers(len(material.today))], rng.integers(4), sample.mapped.shape
+        today, turns, shape = (
+            material.today[rng.integers(len(material.today))],
+            int(rng.integers(4)),
+            sample.mapped.shape,
+        )
         mask, symbols = (np.rot90(a, turns)[: shape[0], : shape[1]] for a in (today.vectors > 0, today.image))
         image, at = sample.image.copy(), np.s_[: mask.shape[0], : mask.shape[1]]
         blobs = grown(_solid(image), 2)
@@ -157,7 +161,7 @@ def _cleared(
     """The sheet with its sure buildings labelled, and with bare paper wherever else there may be one."""
     sure = best.sure
     doubtful = np.zeros(sure.shape, np.uint8) if is_understood else _solid(image)
-    for x0, y0, x1, y1 in np.rint([*best.possible, *true_boxes(other.sure).values()]).astype(int).clip(0):
+    for x0, y0, x1, y1 in np.array([*best.possible, *true_boxes(other.sure).values()]).round().astype(int).clip(0):
         if (box := sure[y0:y1, x0:x1]).size and (box > 0).mean() < 0.2:
             doubtful[y0:y1, x0:x1] = 1
     count, parts = cv2.connectedComponents(doubtful * ~grown(sure > 0, 1))

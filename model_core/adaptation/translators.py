@@ -65,7 +65,7 @@ class Translator(ABC):
         return torch.as_tensor((judge(made, editions) - 1).square().mean())
 
     def _learner(self, networks: nn.Module, loss: Callable[[], Tensor]) -> Learner:
-        networks.to(self._device, memory_format=torch.channels_last)
+        networks.to(self._device).to(memory_format=torch.channels_last)
         optimiser = torch.optim.Adam(networks.parameters(), self._size.rate, betas=(0.5, 0.999), fused=True)
         return Learner(networks, loss, [optimiser])
 

@@ -86,10 +86,11 @@ class PlainLayerModel(LayerModel):
         logits = np.full((high - low)[::-1] * STRIDE_PX, OUTSIDE, np.float32)
         begin, end = np.maximum(low, first), np.minimum(high, last)
         side = max(batch_size(_PIECE_PX[self.device.type]) // STRIDE_PX, 2 * context)
-        for rows, columns in cells((end - begin).clip(0)[::-1], side):
+        for rows, columns in cells((end - begin).clip(0)[::-1].tolist(), side):
             start, stop = begin + [columns.start, rows.start], begin + [columns.stop, rows.stop]
             near, far = np.maximum(start - context, first), np.minimum(stop + context, last)
-            pixels = frame.sample(*(near * STRIDE_PX).tolist(), tuple(((far - near) * STRIDE_PX).tolist()), zoom)
+            x, y, width, height = (np.r_[near, far - near] * STRIDE_PX).tolist()
+            pixels = frame.sample(x, y, (width, height), zoom)
             if pixels.min() < pixels.max():
                 with fastest_precision(self.device):
                     seen = self.network(torch.from_numpy(pixels[None]).to(self.device))[0][0, 0]

@@ -53,7 +53,7 @@ class BuildingTrainee:
             recycled(rng, scenes.single, reuse=4, first=16),
             recycled(rng, scenes.series, reuse=8, first=8),
         )
-        self._detector = detector
+        self._detector, self._tracker = detector, tracker
         self.learners = {
             "detector": detector_learner(detector.to(device), mixed(singles), rng, critic),
             "tracker": tracker_learner(tracker.to(device), mixed(series), rng, critic),
@@ -65,4 +65,6 @@ class BuildingTrainee:
 
     def export(self, folder: Path) -> None:
         write_tensors(folder / DETECTOR_FILE, self._detector.state_dict(), torch.float32)
-        write_tensors(folder / TRACKER_FILE, self.learners["tracker"].weights(), torch.float16)
+        # With Hiera, what training has not changed comes from the base.
+        own = self.learners["tracker"].weights() if isinstance(self._tracker, Sam2) else self._tracker.state_dict()
+        write_tensors(folder / TRACKER_FILE, own, torch.float16)

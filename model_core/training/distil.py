@@ -38,7 +38,7 @@ def imitation_learner(student: Student, teacher: Sam2, supply: Supply, rng: Gene
     """Teaches the student's encoder to give Hiera's features."""
 
     def window() -> tuple[Frame, Window]:
-        edition = (series := supply())[rng.integers(len(series))]
+        edition = (series := supply())[int(rng.integers(len(series)))]
         centres = [(box[:2] + box[2:]) / 2 for box in true_boxes(edition.labels).values()]
         centres.append(rng.uniform(0, len(edition.labels), 2))
         return Frame(edition.image), Window.around(np.tile(centres[rng.integers(len(centres))], 2))

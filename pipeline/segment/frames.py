@@ -84,8 +84,9 @@ def borrow_edges(layers: dict[int, Layer], zoom: float) -> None:
     A building across the border of two sheets of different years is then whole in both.
     """
     reach = np.ones((2 * round(_BORROWED_MODEL_PX / zoom) + 1,) * 2, np.uint8)
+    ever = np.any([layer.sheets != NO_SHEET for layer in layers.values()], axis=0)
     for year, layer in layers.items():
-        if not (mapped := layer.sheets != NO_SHEET).all():
+        if ((mapped := layer.sheets != NO_SHEET) != ever).any():
             wanted = cv2.dilate(mapped.view(np.uint8), reach).view(bool) & ~mapped
             for other in sorted(layers, key=lambda other: abs(other - year))[1:]:
                 if (lent := wanted & (layers[other].sheets != NO_SHEET)).any():

@@ -1,5 +1,7 @@
 """From logits to polygons."""
 
+from typing import Any
+
 import contourpy
 import numpy as np
 import shapely
@@ -11,6 +13,13 @@ from pipeline.grid import Grid
 
 SIMPLIFY_PX = 0.3
 _PINHOLE_PX = 16
+_TRACER: dict[str, Any] = {  # `contour_generator` would take longer to check these than a house takes to trace.
+    "corner_mask": False,
+    "line_type": contourpy.LineType.Separate,
+    "fill_type": contourpy.FillType.OuterOffset,
+    "quad_as_tri": False,
+    "z_interp": contourpy.ZInterp.Linear,
+}
 
 
 def traced(logits: NDArray[np.float32], zoom: float = 1) -> BaseGeometry:
@@ -18,7 +27,8 @@ def traced(logits: NDArray[np.float32], zoom: float = 1) -> BaseGeometry:
 
     `zoom` takes these pixels to the model's, which are the measure of what is too small to keep.
     """
-    tracer = contourpy.contour_generator(z=logits, fill_type="OuterOffset")
+    y, x = np.indices(logits.shape, float)
+    tracer = contourpy.SerialContourGenerator(x, y, logits.astype(float), np.array(False), **_TRACER)
     parts = []
     for points, offsets in zip(*tracer.filled(0, np.inf), strict=True):
         shell, *holes = np.split(np.asarray(points), np.asarray(offsets)[1:-1])

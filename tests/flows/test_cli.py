@@ -19,7 +19,7 @@ from pipeline.synthetic_archive import TRANSFORM, write_scan
 @pytest.fixture
 def scans(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("flows.archive_run.embedded_ray", lambda: pytest.fail("heavy work was started"))
+    monkeypatch.setattr("flows.archive_run.embedded_prefect", lambda: pytest.fail("heavy work was started"))
     pixels = np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8)
     write_scan(tmp_path / "good.tif", pixels)
     write_scan(tmp_path / "good2.tif", pixels)

@@ -34,7 +34,7 @@ def test_a_feature_may_change_its_colour_but_not_fade():
 @pytest.mark.parametrize("method", KINDS)
 def test_one_translator_learns_the_paper_of_each_edition(method):
     torch.manual_seed(0)
-    editions, papers = torch.tensor([0, 1]), torch.tensor([[0.7, 0.3, -0.3], [-0.3, 0.3, 0.7]])[..., None, None]
+    editions, papers = torch.tensor([0, 1]), torch.tensor([[0.7, 0.3, -0.1], [-0.1, 0.3, 0.7]])[..., None, None]
 
     def draw():
         ink = (torch.rand(2, 1, 16, 16) < 0.1).float()
