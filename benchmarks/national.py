@@ -17,7 +17,7 @@ import psutil
 import pyarrow.dataset
 
 from benchmarks.command import Cost, memory, run
-from benchmarks.rig.nation import ingested, mark_done, write_blank_sheet, write_nation
+from benchmarks.rig.nation import CHUNK_PX, ingested, mark_done, write_blank_sheet, write_nation
 from benchmarks.rig.results import CELL_PX, write_results
 from flows.archive_run import started_pool
 from flows.embedded_prefect import embedded_prefect
@@ -32,6 +32,8 @@ from pipeline.synthetic_archive import SCALE, YEARS
 _SHEET = 7000, 4800  # As a Siegfried sheet.
 _BUILDINGS_A_CHUNK = 400
 
+_CHUNKS = "--chunk", str(CHUNK_PX)
+
 
 def _said(cost: Cost) -> str:
     return (
@@ -43,12 +45,15 @@ def rerun(folder: Path, sheets: int = 10_000) -> None:
     """Forty editions of each place. The first command stitches, so that the second finds nothing to do."""
     catalogue = write_nation(folder, 10, ceil(sheets / 400), _SHEET, list(range(1870, 1990, 3)))
     mark_done(ingested(catalogue, out := folder / "out", shift_m=1).segment_units, encoded(CHUNK_RESULT.empty_table()))
-    run(catalogue, out)
-    print(f"Nothing to do, {sheets:,} sheets: {_said(cost := run(catalogue, out))}; workers: {bool(cost.worker_bytes)}")
+    run(catalogue, out, *_CHUNKS)
+    print(
+    cost = run(catalogue, out, *_CHUNKS)
+    print(f"Nothing to do, {sheets:,} sheets: {_said(cost)}; workers: {bool(cost.worker_bytes)}")
+    )
     write_blank_sheet(folder / "new.tif", 10 * _SHEET[0] + 4 * CELL_PX, 0, (CELL_PX, CELL_PX))
     with catalogue.open("a") as rows:
         rows.write(f"new.tif,1990,{SCALE}\n")
-    print(f"One small sheet more: {_said(run(catalogue, out))}")
+    print(f"One small sheet more: {_said(run(catalogue, out, *_CHUNKS))}")
 
 
 def _square(folder: Path, chunks: int) -> Path:
@@ -66,7 +71,7 @@ class _Trivial:
 
 
 def _dispatch(catalogue: Path, out: Path) -> str:
-    job, started = check_job(catalogue, out, Settings()), time.monotonic()
+    job, started = check_job(catalogue, out, Settings(chunk=CHUNK_PX)), time.monotonic()
     with (
         claimed(job) as is_safe,
         embedded_prefect() as start_prefect,
@@ -98,7 +103,7 @@ def stitch(folder: Path, buildings: int = 5_000_000) -> None:
     catalogue, out = _square(folder, buildings // _BUILDINGS_A_CHUNK), folder / "out"
     count = write_results(ingested(catalogue, out), _BUILDINGS_A_CHUNK)
     for name in ("First publication", "Again, matching ids"):
-        cost, table = run(catalogue, out), pyarrow.dataset.dataset(out / "buildings")
+        cost, table = run(catalogue, out, *_CHUNKS), pyarrow.dataset.dataset(out / "buildings")
         ids = table.to_table(["building_id"])["building_id"].to_numpy()
         assert len(ids) == ids.max() == count, f"{len(ids):,} buildings with ids up to {ids.max():,}, of {count:,}"
         print(f"{name}, {count:,} buildings: {_said(cost)}", flush=True)

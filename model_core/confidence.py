@@ -6,6 +6,7 @@ from statistics import fmean
 from scipy.special import expit
 
 from model_core.evidence import Evidence
+from model_core.paper import VEILS
 from model_core.tracks import Track
 
 # A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
@@ -23,14 +24,21 @@ WEIGHTS = {
     "patch": -8.63,
 }
 _HALL_PX = 400  # A patch of tint or a blot can pass for a doubtful building of more than this area.
+_PLAIN_SCORE = 0.65
 _MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
+
+
+def is_plain(track: Track) -> bool:
+    """Whether it is a house that two editions leave no doubt of, so that nobody need look for veils on it."""
+    return sum(track.detected[e] >= _PLAIN_SCORE and f.area < 2 * _HALL_PX for e, f in track.footprints.items()) > 1
 
 
 def traits(track: Track, evidence: Evidence) -> dict[str, float]:
     shown = sorted(track.footprints)
     best = max(shown, key=track.detected.__getitem__)
     absent = set(range(len(evidence.frames))) - set(shown) - set(track.unknown)
-    veils, halls = evidence.veil_shares(track.footprints[best], best), track.footprints[best].area / _HALL_PX
+    halls = track.footprints[best].area / _HALL_PX
+    veils = dict.fromkeys(VEILS, 0.0) if is_plain(track) else evidence.veil_shares(track.footprints[best], best)
     return {
         "one": 1,
         "best_detection": track.detected[best],

@@ -38,7 +38,7 @@ CONTEXT_PX = 16
 # Tiles start half a tile off the origin, so that a chunk and its halo need one more row and
 # column of tiles, not two.
 _PHASE_PX = TILE_PX // 2
-_BATCH_TILES = {"cpu": 3, "cuda": 64}
+_BATCH_TILES = {"cpu": 6, "cuda": 64}
 _NMS_IOU = 0.4
 MIN_SCORE = 0.08
 

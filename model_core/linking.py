@@ -19,7 +19,7 @@ from model_core.tracks import Detection, Sighting, Track, TrackBook
 # Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
 _SEED_SCORES = (0.55, 0.28)
 _REREAD_SCORE = 0.45
-_CELLS_A_BATCH = {"cpu": 48 * 9, "cuda": 1024 * 9}
+_CELLS_A_BATCH = {"cpu": 96 * 9, "cuda": 1024 * 9}
 _SAME_BOX_IOU = 0.75
 _LONG_PX = 30
 _STUB_PX = 40

@@ -22,7 +22,7 @@ from model_core.tensors import read_tensors
 
 REDUCTION = 2  # It sees maps at half the size that the detector does.
 _TILE_PX, _CONTEXT_PX = 48, 16
-_BATCH_TILES = {"cpu": 24, "cuda": 512}
+_BATCH_TILES = {"cpu": 48, "cuda": 512}
 
 
 def new_veil_network() -> InkNetwork:

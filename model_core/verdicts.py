@@ -5,7 +5,7 @@
 
 from statistics import fmean, median
 
-from model_core.confidence import confidence, traits
+from model_core.confidence import confidence, is_plain, traits
 from model_core.evidence import SLIP_PX, SURROUNDINGS_PX, Evidence
 from model_core.footprint import BoxIndex, Footprint
 from model_core.tracks import Track
@@ -14,6 +14,7 @@ _TO_SHOW, _TO_DENY = 0.12, 0.35  # Shares of a footprint that an edition must ma
 _DETECTED, _CONFIDENT = 0.3, 0.45  # Scores of the detector.
 _OVERLAP = 0.3  # Of the smaller of two footprints.
 _SAME_SHAPE_IOU = 0.45
+_SWOLLEN = 4  # Times its least area: a mask has run out over a patch of tint or damage.
 _INKED = 0.7
 _NEIGHBOURHOOD_PX, _REDRAWN_PX, _FURTHEST_MOVE_PX = 80, 1.5, 16
 _LEAST_CONFIDENCE = 0.4
@@ -45,7 +46,8 @@ def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
 def _in_question(track: Track, edition: int) -> Footprint | None:
     """Its footprint, unless the edition merely confirms it."""
     best = max(track.footprints, key=track.detected.__getitem__, default=None)
-    is_confirmed = edition != best and edition in track.footprints and track.detected[edition] >= _DETECTED
+    is_detected = edition in track.footprints and track.detected[edition] >= _DETECTED
+    is_confirmed = is_detected and (edition != best or is_plain(track))
     return None if best is None or is_confirmed else track.footprints[best]
 
 
@@ -62,6 +64,10 @@ def _drop_baseless(track: Track, evidence: Evidence) -> None:
     def is_baseless(footprint: Footprint, edition: int) -> bool:
         if evidence.mapped(footprint, edition) < _TO_SHOW:
             return True
+        if footprint.area > _SWOLLEN * min(own.area for own in shown.values()):
+            veils = evidence.veil_shares(footprint, edition)
+            if max(veils["tint"], veils["damage"]) > 0.5:
+                return True
         if edition == best or track.detected[edition] >= _DETECTED:
             return False
         is_veiled = max(evidence.veil_shares(footprint, edition).values()) > 0.5

@@ -17,6 +17,8 @@ from pipeline.run.settings import Settings
 from pipeline.run.units import Unit
 from pipeline.synthetic_archive import CRS, SCALE, TRANSFORM
 
+CHUNK_PX = 1024  # As for a place of many editions, which makes four times as many units as by default.
+
 
 def write_blank_sheet(path: Path, left: int, top: int, size: tuple[int, int]) -> None:
     """A sparse GeoTIFF, which takes no room for its pixels."""
@@ -43,7 +45,7 @@ def mark_done(units: list[Unit], content: bytes = b"{}") -> None:
 
 def ingested(catalogue: Path, out: Path, shift_m: float = 0) -> Plan:
     """The plan of a run that has only its chunks left to do. Its cube is empty, and its shifts are made up."""
-    job, rng = check_job(catalogue, out, Settings()), np.random.default_rng(0)
+    job, rng = check_job(catalogue, out, Settings(chunk=CHUNK_PX)), np.random.default_rng(0)
     with claimed(job):
         placing = Placing(job)
         (out / "state/align").mkdir()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, l1_loss, max_pool2d, normalize
+from torch.nn.functional import cross_entropy, l1_loss, max_pool2d, normalize, smooth_l1_loss
 
 from model_core.adaptation.gan import Discriminator, Generator
 from model_core.device import fastest_precision
@@ -121,10 +121,10 @@ class CycleGan(Translator):
     def _loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         losses, made = [], []
         for way, (source, target) in enumerate([(batch.today, batch.old), (batch.old, batch.today)]):
-            there, same = self._makers[way](torch.cat([source, target]), batch.editions.repeat(2))[0].chunk(2)
-            back = self._makers[1 - way](there, batch.editions)[0]
-            faithful = l1_loss(back, source) + l1_loss(same, target) / 2
-            losses.append(self._fooling(self._judges[way], there, target, batch.editions) + _CYCLE_WEIGHT * faithful)
+            there = self._makers[way](source, batch.editions)[0]
+            # Plain L1 has a kink at a perfect cycle, which would pin both generators to the copy that they start as.
+            lost = smooth_l1_loss(self._makers[1 - way](there, batch.editions)[0], source, beta=0.2)
+            losses.append(self._fooling(self._judges[way], there, target, batch.editions) + _CYCLE_WEIGHT * lost)
             made.append(there)
         return torch.stack(losses).sum(), made[0]
 

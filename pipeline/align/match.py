@@ -88,8 +88,10 @@ class Matcher:
     def _guesses(self) -> Iterator[tuple[Shift, float, int]]:
         """Each with the share and the number of patches that must bear it out.
 
-        A small or sparse sheet may need a closer look. Failing that, it may be about right as it is.
+        Most sheets are about right as they are, which is quick to prove beyond doubt. A small or sparse one may need
+        a closer search. Failing that, less proof will do.
         """
+        yield UNMOVED, 0.75, 4 * _FEWEST_MATCHES
         coarse_m = max(1.5 * self._pixel_m, 1.06 * MAX_OFFSET_M / _MOST_SEARCH_PX)
         for pixel_m in (coarse_m, max(coarse_m / 2, self._pixel_m)):
             guess, lead = self._searched(Grid(self.own.crs, pixel_m))

@@ -188,7 +188,7 @@ def test_running_out_of_memory_halves_the_batch_and_finds_the_same(catalogue, fi
     monkeypatch.setattr(linking, "encode_windows", encode)
     run_serially(catalogue, out)
     score = tally(*(found_labels(run, YEARS, (512, 512)) for run in (out, finished)))
-    assert batches.batch_size(24) == 6 and score.dated == score.predicted == score.true
+    assert batches.batch_size(96) == 6 and score.dated == score.predicted == score.true
 
 
 def test_a_run_of_format_1_opens_and_goes_on_with_its_cube_and_ids(tmp_path):

@@ -39,7 +39,8 @@ def nation(tmp_path_factory):
 def generated(nation, out):
     plan = ingested(nation, out)
     count = write_results(plan, 60)
-    for unit, chunk in zip(plan.segment_units, plan.chunks[None].values(), strict=True):
+    for unit in plan.segment_units:
+        chunk = plan.chunks[None][unit.record.name]
         if part := LONG & plan.job.grid.outline_of(chunk.core.padded(40)):
             own = {"track": 9999, "confidence": 1, "year": YEARS[0], "state": "present"}
             sheet = next(sheet.id for sheet in plan.job.sheets if sheet.year == YEARS[0])
