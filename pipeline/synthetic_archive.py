@@ -19,7 +19,7 @@ from pipeline.files import replacing
 CRS = "EPSG:2056"
 PIXEL_M = 1.25
 SCALE = 25_000
-WEST, NORTH = 2_600_960, 1_200_640  # A corner of the grid's 1024 px cells.
+WEST, NORTH = 2_600_960, 1_200_640  # A corner of the grid's 2048 px cells.
 TRANSFORM = Affine(PIXEL_M, 0, WEST, 0, -PIXEL_M, NORTH)
 YEARS = (1896, 1904, 1932, 1945)
 

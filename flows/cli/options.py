@@ -16,7 +16,7 @@ ModelsOption = Annotated[
 ]
 WorkersOption = Annotated[int | None, typer.Option(metavar="N", help="Default: one for each GPU, or else each core.")]
 ChunkOption = Annotated[
-    int | None, typer.Option(metavar="PX", help="Side of a unit of work. Default: 1024, less for coarse scans.")
+    int | None, typer.Option(metavar="PX", help="Side of a unit of work. Default: 2048, less for coarse scans.")
 ]
 CrsOption = Annotated[str | None, typer.Option(help="The grid's CRS. Default: the sheets' own, or UTM.")]
 ResolutionOption = Annotated[float | None, typer.Option(metavar="METRES", help="Default: the finest sheet's.")]

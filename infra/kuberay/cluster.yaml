@@ -52,6 +52,6 @@ spec:
               image: mapstrata
               securityContext: *unprivileged
               envFrom: *object-store
-              # A core for the model's actor, and three for the readers that feed it.
+              # A core for the model's actor, and the rest for its two readers and for Ray.
               resources:
                 limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}

@@ -18,9 +18,9 @@ from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
 from pipeline.storage.location import Address
 
-# Seconds on one core, rounded from the benchmarks. The rate for open country is assumed.
-_START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 20, 3.0, 0.1, 0.9
-_BUILDINGS_A_MEGAPIXEL = {"open_country": 0.3, "villages": 1.3, "town": 10.0}  # Of the model's pixels.
+# Seconds on one core, rounded from the benchmarks.
+_START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 9, 1.5, 0.06, 0.15
+_BUILDINGS_A_MEGAPIXEL = {"open_country": 0.2, "villages": 0.4, "town": 2.0}  # Of the model's pixels.
 _BYTES_A_PIXEL = 2.2
 
 
