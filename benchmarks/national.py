@@ -46,10 +46,8 @@ def rerun(folder: Path, sheets: int = 10_000) -> None:
     catalogue = write_nation(folder, 10, ceil(sheets / 400), _SHEET, list(range(1870, 1990, 3)))
     mark_done(ingested(catalogue, out := folder / "out", shift_m=1).segment_units, encoded(CHUNK_RESULT.empty_table()))
     run(catalogue, out, *_CHUNKS)
-    print(
     cost = run(catalogue, out, *_CHUNKS)
     print(f"Nothing to do, {sheets:,} sheets: {_said(cost)}; workers: {bool(cost.worker_bytes)}")
-    )
     write_blank_sheet(folder / "new.tif", 10 * _SHEET[0] + 4 * CELL_PX, 0, (CELL_PX, CELL_PX))
     with catalogue.open("a") as rows:
         rows.write(f"new.tif,1990,{SCALE}\n")

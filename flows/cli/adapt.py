@@ -71,5 +71,5 @@ def adapt(
     from model_core.evaluation import summary
 
     print(f"Method: {card.training['data']['method']}. Check its training pairs in {out / PAIRS_FILE}")
-    print(f"On held-out pairs, which says little of the old maps: {summary(card.training['scores'])}")
+    print(f"On some of the pairs, which says little of the old maps: {summary(card.training['scores'])}")
     print(f"Use it with: mapstrata run {shlex.quote(catalogue)} --out OUT --model {shlex.quote(str(out))}")

@@ -1,6 +1,5 @@
 """From samples and vectors to a model folder: make pairs, then train on them as on any labels."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from model_core.training.scale import narrow_px
 from model_core.training.split import split_by_place
 from model_core.training.stint import Budget, Progress
 
-log = logging.getLogger(__name__)
 _FIRST_SHARE = 0.5  # Of the minutes, for a method that trains a network of its own.
 _CLEANING_PX = 5
 
@@ -49,7 +47,6 @@ def adapt_model(
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
         pairs = _pairs(material, card, rng, first, replace(budget, minutes=_FIRST_SHARE * budget.minutes))
-        log.info("Made %d pairs by the method %s", len(pairs), method)
         training, validation = split_by_place([pair.example for pair in pairs], np.random.default_rng(seed))
         start = first if method == "overlay" and card.segmenter == SEGMENTERS[0] else None
         best, card = trained(card, training, validation, start, folder, replace(budget, started=budget.started - spent))

@@ -26,11 +26,12 @@ from model_core.training.mistakes import true_boxes
 from model_core.training.pseudo import Stamp, add_buildings, erase, grown, paper_pixels, stamps_of
 from model_core.verdicts import weighed
 
-_SURE, _POSSIBLE = 0.8, 0.2  # Confidence of a track, and score of a detection.
+_SURE, _POSSIBLE = 0.7, 0.08  # Confidence of a track, and score of a detection.
 _PAIRS = 48
 _FOOTPRINTS, _LARGEST_PX, _SMALLEST_PX = 3000, 100, 4
 _DEPTHS_PX = np.arange(-2.5, 5, 0.5)  # From outside a building's edge to well within.
 _BLOB_PX = 7
+_OWN_REACH_PX = 12
 _FEW_DONORS = 3
 _CLEARLY_MORE = 1.3
 
@@ -123,10 +124,9 @@ def printed_layer(material: Material, rng: Generator) -> list[Pair]:
         image[at] = np.minimum(image[at], image[at] + cover[..., None] * (ink - image[at]))
         vectors = np.zeros(shape, np.int32)
         vectors[at] = mask
+        known = ~grown(sample.vectors > 0, _OWN_REACH_PX) | (vectors > 0)  # The sheet may show those that lie on it.
         pairs.append(
-            Pair(
-                sample.image, sample.example(material.scale, True, image=image, vectors=vectors, surveyed=sample.mapped)
-            )
+            Pair(sample.image, sample.example(material.scale, True, image=image, vectors=vectors, surveyed=known))
         )
     return pairs
 

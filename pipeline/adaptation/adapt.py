@@ -13,6 +13,7 @@ from model_core.card import STARTER, ModelCard
 from model_core.errors import BadLabels
 from model_core.scale import Scale
 from model_core.training.destination import Destination
+from model_core.training.split import split_by_place
 from pipeline.adaptation.samples import Sampler
 from pipeline.adaptation.sheets import chosen_sheets, placed_sheets
 from pipeline.adaptation.vectors import Vectors
@@ -26,7 +27,7 @@ from pipeline.storage.location import Address
 
 log = logging.getLogger(__name__)
 _SAMPLES = 64
-_FEW_FEATURES = 3
+_ENOUGH_PX = 300  # Of vectors on old sheets, to learn from those.
 
 
 def adapt(
@@ -67,9 +68,7 @@ def adapt(
     material = _material(Sampler(today, grid, rng), placed, layer, contemporary, paired=method == "pix2pix")
     _check_material(material, method := method or _best_method(material, layer), today.source)
     years = sorted({sample.year or 0 for sample in material.sheets})
-    log.info(
-        "Learning from %d samples of %d sheets, in %s", len(material.sheets), len(placed), ", ".join(map(str, years))
-    )
+    log.info("Method: %s. Samples: %d. Years: %s", method, len(material.sheets), ", ".join(map(str, years)))
 
     from model_core.adaptation.adapt import adapt_model
     from model_core.training.stint import Budget
@@ -109,7 +108,8 @@ def _missing(source: str, year: int) -> BadVectors:
 def _material(
     sampler: Sampler, sheets: list[PlacedSheet], layer: str | None, year: int | None, paired: bool
 ) -> Material:
-    usual = Counter(placed.sheet.scale_on(sampler.grid) for placed in sheets).most_common(1)[0][0]
+    scales = Counter((p.sheet.year != year, bool(p.sheet.row.scale), p.sheet.scale_on(sampler.grid)) for p in sheets)
+    usual = max(scales, key=lambda kind: (*kind[:2], scales[kind]))[2]  # Old sheets of a known scale count first.
     scale = _scale(sampler, usual, layer)
     newest = [placed for placed in sheets if placed.sheet.year == year]
     samples = sampler.of_sheets(sheets, scale, _SAMPLES, twins=newest if paired else [])
@@ -145,7 +145,7 @@ def _best_method(material: Material, layer: str | None) -> str:
     """As docs/benchmarks.md measures them."""
     if not layer:
         return "print"
-    if sum(len(np.unique(s.vectors[s.mapped & (s.vectors > 0)])) for s in material.historical) >= _FEW_FEATURES:
+    if sum(np.count_nonzero(sample.vectors[sample.mapped]) for sample in material.historical) >= _ENOUGH_PX:
         return "overlay"
     return "cut" if material.contemporary else "print"
 
@@ -155,5 +155,11 @@ def _check_material(material: Material, method: str, source: str) -> None:
         raise BadSettings(f"--method: {method} has no old sheet to learn a style from. Mend those that were left out.")
     if method == "overlay" and not any(map(_features, material.historical)):
         raise BadLabels(f"{source}: no feature lies on an old sheet, as --method overlay needs. Choose another method.")
+    if method != "print":
+        samples = material.sheets if method == "overlay" else material.today
+        try:
+            split_by_place([sample.example(material.scale, True) for sample in samples], np.random.default_rng(0))
+        except BadLabels:
+            raise BadVectors(f"{source}: too few of its features lie on the maps to learn from. Give more.") from None
     if method == "pix2pix" and all(sample.twin is None for sample in material.historical):
         raise BadSettings("--method: pix2pix needs a --contemporary edition on the old sheets' ground. Choose cut.")

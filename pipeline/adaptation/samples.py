@@ -1,6 +1,7 @@
 """Squares of the sheets at the model's scale, with the vectors burnt on to the same pixels."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 
@@ -18,6 +19,7 @@ from model_core.scale import Scale
 from pipeline.adaptation.vectors import Vectors
 from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.default_grid import utm_zone
+from pipeline.cube.store import Layer
 from pipeline.grid import LON_LAT, Grid, Region, transformer
 from pipeline.scans.warp import SheetReader
 
@@ -34,15 +36,17 @@ class Sampler:
     rng: Generator
 
     def of_sheets(self, sheets: list[PlacedSheet], scale: Scale, count: int, twins: list[PlacedSheet]) -> list[Sample]:
-        """The sheets take turns. `twins` are those of the contemporary edition, if it is wanted beside each sample."""
-        turns = chain.from_iterable(zip_longest(*(self._of_sheet(placed, scale, twins) for placed in sheets)))
-        return list(islice(filter(None, turns), max(count, len(sheets))))
+        """The years take turns, and within each its sheets. `twins` is the contemporary edition, if it is wanted."""
+        by_year: dict[int, list[Iterator[Sample]]] = {}
+        for placed in sheets:
+            by_year.setdefault(placed.sheet.year, []).append(self._of_sheet(placed, scale, twins))
+        return list(islice(_in_turns(map(_in_turns, by_year.values())), count))
 
     def drawn(self, resolution_m: float, count: int) -> list[Sample]:
         """Of a map that has nothing but the vectors, wherever on Earth they are."""
         squares: dict[tuple[Grid, Region], None] = {}
-        for number in self.rng.permutation(len(self.vectors.centres))[:_MOST_DRAWS]:
-            grid = Grid(utm_zone(*(centre := self.vectors.centres[number])), resolution_m)
+        for centre in self.vectors.spots(np.arange(len(self.vectors)), _MOST_DRAWS, self.rng):
+            grid = Grid(utm_zone(*centre), resolution_m)
             point = shapely.Point(transformer(LON_LAT, grid.crs).transform(*centre))
             squares[grid, next(grid.region_of(point.buffer(resolution_m)).cells(SIDE_PX))] = None
         everywhere = np.ones((SIDE_PX, SIDE_PX), bool)
@@ -77,9 +81,7 @@ class Sampler:
                     vectors=ids,
                     surveyed=surveyed,
                 )
-                over = (twin for twin in twins if twin.ground.contains(grid.outline_of(region.padded(-_LEAST_PX // 4))))
-                twin = next((SheetReader(twin, grid).read(region).pixels for twin in over), None)
-                yield replace(sample, twin=twin)
+                yield replace(sample, twin=_mosaic(twins, grid, region, patch.covered))
 
     def _regions(self, placed: PlacedSheet, grid: Grid, numbers: NDArray[np.intp]) -> Iterator[Region]:
         """In a random order that favours those with vectors. A small sheet is not cut."""
@@ -87,7 +89,7 @@ class Sampler:
         if max(whole.shape) <= 1.5 * SIDE_PX:
             yield whole
             return
-        lon, lat = self.vectors.centres[self.rng.permutation(numbers)[:_MOST_DRAWS]].T
+        lon, lat = self.vectors.spots(numbers, _MOST_DRAWS, self.rng).T
         on_vectors = grid.to_pixels(np.column_stack(transformer(LON_LAT, grid.crs).transform(lon, lat)))
         anywhere = self.rng.uniform(whole.edges[:2], whole.edges[2:], (_MOST_DRAWS, 2))
         favoured, others = (
@@ -104,6 +106,26 @@ class Sampler:
         ground = grid.outline_of(region).buffer(self.vectors.buffer_m or 0)
         shapes = self.vectors.polygons(self.vectors.near(ground, grid.crs), grid.crs)
         return np.asarray(cv2.connectedComponents(_mask(list(shapes), grid, region))[1], np.int32)
+
+
+def _in_turns(supplies: Iterable[Iterator[Sample]]) -> Iterator[Sample]:
+    """No sample is read before it is asked for."""
+    waiting = deque(supplies)
+    while waiting:
+        if sample := next(supply := waiting.popleft(), None):
+            waiting.append(supply)
+            yield sample
+
+
+def _mosaic(
+    sheets: list[PlacedSheet], grid: Grid, region: Region, wanted: NDArray[np.bool_]
+) -> NDArray[np.uint8] | None:
+    """None unless the sheets map nearly all that is wanted."""
+    layer = Layer.blank(region)
+    for placed in (placed for placed in sheets if placed.ground.intersects(grid.outline_of(region))):
+        patch = SheetReader(placed, grid).read(region)
+        layer.paint(np.s_[:, :], patch.pixels, 1, patch.covered)
+    return layer.pixels if layer.sheets[wanted].mean() > 0.9 else None
 
 
 def _mask(shapes: list[BaseGeometry], grid: Grid, region: Region) -> NDArray[np.uint8]:

@@ -54,7 +54,10 @@ def read_shapes(path: Path, wanted: tuple[str, ...]) -> Drawn:
     if not names:
         raise BadLabels(f"{path}: holds no shapes. Give a GeoPackage, GeoJSON, Shapefile or GeoParquet file.")
     if not named and (len(others) != 1 or (len(names) > 1 and others[0].casefold() == "buildings")):
-        raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name the right one {wanted[0]}.")
+        raise BadLabels(
+            f"{path}: it is unclear which layer to read among {names}. "
+            f"Name the right one {wanted[0]}, or give its name as --layer."
+        )
     name = (named or others)[0]
     with reading(path):
         table = (

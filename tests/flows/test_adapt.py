@@ -1,6 +1,7 @@
 """`adapt`, with the real networks."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -8,13 +9,16 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from PIL import Image
 from rasterio.features import shapes
 
+from model_core.adaptation import adapt as adaptation
 from model_core.adaptation.translators import Translator
 from model_core.card import STARTER, ModelCard
 from model_core.synthetic.series import make_series
 from model_core.training import stint
+from pipeline.adaptation.adapt import adapt
 from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import CRS, TRANSFORM, write_scan
 from tests.conftest import legible, write_tiles
@@ -89,6 +93,23 @@ def test_each_method_and_segmenter_gives_a_model_that_was_trained(mapstrata, poo
     assert ("too few to judge" in said) == ("translator" in card.training) == (method != "print")
 
 
+def test_one_bent_road_and_a_tiled_modern_map_give_a_fair_share_of_old_samples(archive, monkeypatch):
+    image, rows, taken = np.tile(archive.editions[-1].image, (2, 2, 1)), ["path,year,scale", "old.tif,1900,25000"], {}
+    write_scan(Path("old.tif"), image)
+    for x, y in product(range(0, 1024, 256), repeat=2):
+        write_scan(Path(f"{x}-{y}.tif"), image[y : y + 256, x : x + 256], TRANSFORM @ Affine.translation(x, y))
+        rows.append(f"{x}-{y}.tif,2020,")
+    Path("maps.csv").write_text("\n".join(rows))
+    road = shapely.LineString([TRANSFORM @ xy for xy in ((30, 30), (990, 30), (990, 990))])
+    gpd.GeoSeries([shapely.GeometryCollection([road])], crs=CRS).to_file("road.gpkg")
+    monkeypatch.setattr("pipeline.adaptation.adapt._SAMPLES", 8)
+    monkeypatch.setattr(adaptation, "adapt_model", lambda material, method, **_: taken.update({method: material}))
+    for method in (None, "pix2pix"):
+        adapt("maps.csv", "road.gpkg", "model", layer="roads", buffer=4, contemporary=2020, method=method)
+    assert len(taken["overlay"].historical) == 4 and taken["overlay"].scale.dpi == 508
+    assert all(np.abs(old.twin - old.image.astype(int)).mean() < 9 for old in taken["pix2pix"].historical)
+
+
 def test_an_interrupted_translator_goes_on(mapstrata, pools, monkeypatch):
     step, calls = Translator.step, []
 
@@ -116,6 +137,7 @@ def test_an_interrupted_translator_goes_on(mapstrata, pools, monkeypatch):
         ("--vectors far.gpkg --buffer 9 --method overlay", "no feature lies on an old sheet"),
         ("--vectors pools.geojson", "--buffer METRES"),
         ("--vectors pools.geojson --buffer 0.01", "smaller than a pixel"),
+        ("--vectors one.gpkg --buffer 5 --layer x --method cut", "too few of its features"),
         ("--vectors pools.geojson --buffer -1", "no width"),
         ("--vectors pools.geojson --buffer 9 --contemporary 2019", "Give one of 1900, 2020"),
         ("--vectors pools.geojson --buffer 9 --method pix2pix", "needs a --contemporary"),
@@ -126,6 +148,7 @@ def test_an_interrupted_translator_goes_on(mapstrata, pools, monkeypatch):
 def test_bad_input_gets_one_line_before_training_starts(mapstrata, pools, flags, cause):
     pools[:0].to_file("empty.gpkg", geometry_type="Point")
     pools.set_crs(None, allow_override=True).to_file("nowhere.shp")
+    pools[:1].to_file("one.gpkg")
     pools.translate(5e4).to_file("far.gpkg")
     code, out, error = mapstrata("adapt", "maps.csv", "--out", "model", *flags.split())
     assert (code, out, error.count("\n")) == (2, "", 1) and cause in error and not Path("model").exists()
