@@ -49,6 +49,7 @@ def embedded_prefect() -> Iterator[Callable[[], Future[None]]]:
         if os.environ.get("PREFECT_API_URL"):
             yield partial(starter.submit, lambda: None)
             return
+        stack.callback(_restore_settings, dict(os.environ))
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         home = stack.enter_context(private_settings(listener))
@@ -58,6 +59,13 @@ def embedded_prefect() -> Iterator[Callable[[], Future[None]]]:
             stack.enter_context(serving(listener, ephemeral=True))
 
         yield cache(partial(starter.submit, start))
+
+
+def _restore_settings(before: dict[str, str]) -> None:
+    """Or whatever this process starts next would look for a server that has gone."""
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ.update({name: value for name, value in before.items() if name.startswith("PREFECT_")})
 
 
 @contextmanager

@@ -71,13 +71,15 @@ class Evidence:
         return self.veils[edition].over(self._box(footprint))
 
     def veil(self, footprint: Footprint, edition: int) -> str | None:
+        # Tint is drawn roughly round a quarter, and leaves out the corners of its outermost houses.
+        around = self.veils[edition].over(self._box(footprint, _RIM_PX))
+        shares = self.veil_shares(footprint, edition) | {"tint": around["tint"]}
+        if shares["damage"] > max(shares["tint"], _VEILED["damage"]):
+            return "damage"
         frame, side = self.frames[edition], max(footprint.logits.shape) + 4 * _RIM_PX
         ground = frame.sample(footprint.x - 2 * _RIM_PX, footprint.y - 2 * _RIM_PX, side, self.zoom)
         if is_pink(cv2.blur(ground, (5, 5)), frame.print_at(self._box(footprint)).paper):
             return "tint"
-        # Tint is drawn roughly round a quarter, and leaves out the corners of its outermost houses.
-        around = self.veils[edition].over(self._box(footprint, _RIM_PX))
-        shares = self.veil_shares(footprint, edition) | {"tint": around["tint"]}
         return next((kind for kind, least in _VEILED.items() if shares[kind] > least), None)
 
     def is_too_coarse(self, footprint: Footprint, seen: int, edition: int) -> bool:

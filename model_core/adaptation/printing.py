@@ -26,7 +26,7 @@ from model_core.training.mistakes import true_boxes
 from model_core.training.pseudo import Stamp, add_buildings, erase, grown, paper_pixels, stamps_of
 from model_core.verdicts import weighed
 
-_SURE, _POSSIBLE = 0.7, 0.08  # Confidence of a track, and score of a detection.
+_SURE, _POSSIBLE = 0.8, 0.3  # Confidence of a track, and score of a detection.
 _PAIRS = 48
 _FOOTPRINTS, _LARGEST_PX, _SMALLEST_PX = 3000, 100, 4
 _DEPTHS_PX = np.arange(-2.5, 5, 0.5)  # From outside a building's edge to well within.

@@ -32,7 +32,7 @@ def test_the_demo_runs_on_loopback_and_leaves_nothing_running(tmp_path):
 @pytest.mark.parametrize(("interruption", "workers"), [(signal.SIGINT, 2), (signal.SIGKILL, 1)])
 def test_an_interrupted_run_resumes_to_the_same_buildings(catalogue, finished, tmp_path, interruption, workers):
     out = tmp_path / "out"
-    arguments = "run", catalogue, "--out", out, "--chunk", 256, "--workers", workers
+    arguments = "run", catalogue, "--out", out, "--chunk", 128, "--workers", workers
     command = Command(tmp_path, *arguments)
     command.watch(until=lambda: RunFolder(out).records("segment"))
     if interruption == signal.SIGINT:

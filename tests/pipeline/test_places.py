@@ -10,7 +10,7 @@ import pytest
 import shapely
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.rig.nation import ingested, write_nation
+from benchmarks.rig.nation import CHUNK_PX, ingested, write_nation
 from benchmarks.rig.results import write_results
 from pipeline.grid import Grid, Region
 from pipeline.run.folder import RunFolder
@@ -83,7 +83,7 @@ def test_ids_outlast_new_outlines_and_an_absence_and_are_not_given_again(nation,
     plan, out = generated(nation, tmp_path / "out")[0], tmp_path / "out"
     stitch(plan, InProcess())
     first = query(out)
-    plan.failed[plan.segment_units[5].record.name] = "it failed"
+    plan.failed[list(plan.chunks[None])[5]] = "it failed"
     stitch(plan, InProcess())
     assert set(query(out)["building_id"]) < set(first["building_id"])
     plan.failed.clear()
@@ -100,7 +100,7 @@ def test_ids_outlast_new_outlines_and_an_absence_and_are_not_given_again(nation,
 def test_the_report_of_too_many_buildings_to_draw_counts_them_all(nation, tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline.report.tallies.MAX_OUTLINES", 10)
     generated(nation, tmp_path / "out")
-    run_serially(nation, tmp_path / "out")
+    run_serially(nation, tmp_path / "out", chunk=CHUNK_PX)
     page, count = (tmp_path / "out/report.html").read_text(), len(query(tmp_path / "out", built_between=YEARS[1:3]))
     assert "commonest history" in page and f'1904 to 1932<td class="number">{count}\n' in page
 
