@@ -22,6 +22,7 @@ from model_core.training.stint import Budget, Progress
 
 _FIRST_SHARE = 0.5  # Of the minutes, for a method that trains a network of its own.
 _CLEANING_PX = 5
+_PRINTED_CONFIDENCE = 0.8  # With the doubtful cases painted out, a model grows too sure of dots and blots.
 
 
 def adapt_model(
@@ -40,6 +41,8 @@ def adapt_model(
     card = new_card(today, material.scale, layer, segmenter)
     if layer:  # The paper's disc, unless that would wipe out the features.
         card = replace(card, cleaning_px=min(_CLEANING_PX, int(narrow_px(today, material.scale) / 4) * 2 + 1))
+    elif method == "print":
+        card = replace(card, min_confidence=_PRINTED_CONFIDENCE)
     data = source | {"method": method, "keep": keep, "vectors_seen": described(today), "sheets": described(sheets)}
     with destination.claimed(key_of(card := with_recipe(card, None, seed, data), budget)) as folder:
         (first := folder / "pairs").mkdir(exist_ok=True)
