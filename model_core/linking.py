@@ -71,11 +71,8 @@ class Linker:
 
     def _enter(self, book: TrackBook, seed: int, prompts: list[_Prompt]) -> Iterator[_Prompt]:
         """Track and record the prompts, and yield those that follow long buildings onwards."""
-        seen = dict(
-            self._track(
-                book, seed, prompts, [edition for edition in range(len(self.evidence.frames)) if edition != seed]
-            )
-        )
+        others = [edition for edition in range(len(self.evidence.frames)) if edition != seed]
+        seen = dict(self._track(book, seed, prompts, others))
         for prompt in prompts:
             stubs = _stubs(seen[prompt][seed].footprint, prompt.window)
             if book.enter(seed, prompt.score, seen[prompt], partial=prompt.continues or bool(stubs)):
@@ -104,11 +101,8 @@ class Linker:
         sightings: list[dict[int, Sighting]] = [{} for _ in batch]
 
         def encoded(looks: list[tuple[int, int]]) -> Features:
-            frames, windows = (
-                [self.evidence.frames[edition] for _, edition in looks],
-                [batch[n].window for n, _ in looks],
-            )
-            return encode_windows(self.network, frames, windows, self.evidence.zoom)
+            frames = [self.evidence.frames[edition] for _, edition in looks]
+            return encode_windows(self.network, frames, [batch[n].window for n, _ in looks], self.evidence.zoom)
 
         def note(looks: list[tuple[int, int]], seen: Prediction) -> None:
             for (n, edition), mask, logit in zip(looks, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
@@ -136,10 +130,8 @@ class Linker:
         """So do freeways and tint, which would be followed across the sheet and swallow the houses on their way."""
         if footprint is None or not _stubs(footprint, window):
             return False
-        return (
-            presence_logit - self.presence_bias < _SURE_LOGIT
-            or footprint.logits[footprint.mask].mean() < _SURE_INK_LOGIT
-        )
+        ink_logit = float(footprint.logits[footprint.mask].mean())
+        return presence_logit - self.presence_bias < _SURE_LOGIT or ink_logit < _SURE_INK_LOGIT
 
     def _unchanged(self, book: TrackBook, prompt: _Prompt, seen: Sighting, seed: int, edition: int) -> Sighting | None:
         """The prompted sighting again, if the edition has a sure detection of the same box, on the same ink."""

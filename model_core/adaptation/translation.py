@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from model_core.adaptation.material import Material, Pair, Sample
-from model_core.adaptation.translators import KINDS, SIZES, Batch
+from model_core.adaptation.translators import KINDS, SIZES, Batch, Translator
 from model_core.device import fastest_precision, pick_device
 from model_core.frame import PAPER
 from model_core.training.stint import Budget, Stint
 
 log = logging.getLogger(__name__)
-ENOUGH_STEPS = 10_000  # The paper's translators are published with some forty times as many.
+ENOUGH_STEPS = 10_000  # For a result to say anything of the method. The paper trains for far longer.
 _ON_FEATURES = 0.5  # Of the tiles.
 _MOST_PAIRS = 128
 
@@ -62,24 +62,21 @@ def translated(
         log.warning(
             "%s had %d steps, too few to judge it by. It needs a GPU, or more --minutes.", method, stint.progress.step
         )
+    wanted = list(product(material.today, range(len(years))))
     pairs = []
-    count = max(min(len(material.today) * len(years), _MOST_PAIRS), len(years))
-    for number, sample in enumerate(islice(cycle(material.today), count)):
-        edition = (number + number // len(material.today) * (len(material.today) % len(years) == 0)) % len(years)
-        height, width = sample.mapped.shape
-        whole = np.pad(sample.image, [(0, -height % 4), (0, -width % 4), (0, 0)], "edge")
-        with torch.no_grad(), fastest_precision(device):
-            made = translator.generator(_signed([whole], device), torch.tensor([edition], device=device))[0][0]
-        image = (
-            ((made.permute(1, 2, 0)[:height, :width] + 1) * (PAPER / 2))
-            .clamp(0, PAPER)
-            .byte()
-            .contiguous()
-            .cpu()
-            .numpy()
-        )
+    for sample, edition in (wanted[number] for number in rng.permutation(len(wanted))[:_MOST_PAIRS]):
+        image = _in_style(translator, sample.image, edition, device)
         pairs.append(Pair(sample.image, sample.example(material.scale, layer, image=image, year=years[edition])))
     return pairs
+
+
+def _in_style(translator: Translator, image: NDArray[np.uint8], edition: int, device: torch.device) -> NDArray[Any]:
+    height, width = image.shape[:2]
+    whole = np.pad(image, [(0, -height % 4), (0, -width % 4), (0, 0)], "edge")
+    with torch.no_grad(), fastest_precision(device):
+        made = translator.generator(_signed([whole], device), torch.tensor([edition], device=device))[0][0]
+    levels = (made.permute(1, 2, 0)[:height, :width] + 1) * (PAPER / 2)
+    return np.ascontiguousarray(levels.clamp(0, PAPER).byte().cpu())
 
 
 def _spots(sample: Sample) -> list[NDArray[Any]]:

@@ -1,1 +1,1 @@
-"""MapSAM2's image mode: one class of feature, with no prompts, on tiles that are seen as a video."""
+"""One class of feature, with no prompts: by a convolutional network, or with MapSAM2's image mode."""
