@@ -62,9 +62,9 @@ def embedded_ray(meanwhile: Callable[[], object]) -> Iterator[None]:
                 os.environ["HOME"] = user_home
             yield
             # All work has ended, so the second that Ray would give its processes to wind down is wasted.
-            node: Any = ray._private.worker._global_node
-            node.kill_all_processes = lambda kill=node.kill_all_processes, **given: kill(
-                **given | {"allow_graceful": False}
-            )
+            with contextlib.suppress(AttributeError):
+                node: Any = ray._private.worker._global_node
+                kill = node.kill_all_processes
+                node.kill_all_processes = lambda **given: kill(**given | {"allow_graceful": False})
         finally:
             ray.shutdown(wait_for_processes=True)

@@ -18,8 +18,8 @@ def fastest_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
 
 
-def pick_device(gpu: bool = True) -> torch.device:
-    return torch.device("cuda" if gpu and torch.cuda.is_available() else "cpu")
+def pick_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def device_of(network: nn.Module) -> torch.device:

@@ -3,6 +3,7 @@
 "Not seen" is never taken for "not there" until the ink bears it out. Lengths are model pixels.
 """
 
+from itertools import pairwise
 from statistics import fmean, median
 
 from model_core.confidence import confidence, is_plain, traits
@@ -16,6 +17,8 @@ _OVERLAP = 0.3  # Of the smaller of two footprints.
 _SAME_SHAPE_IOU = 0.45
 _SWOLLEN = 4  # Times its least area: a mask has run out over a patch of tint or damage.
 _INKED = 0.7
+_SURE_PRESENCE = 6  # A logit.
+_RESHAPED, _ALL_INK = 1.3, 0.93  # A ratio of areas, and a share of a building's ink.
 _NEIGHBOURHOOD_PX, _REDRAWN_PX, _FURTHEST_MOVE_PX = 80, 1.5, 16
 _LEAST_CONFIDENCE = 0.4
 
@@ -35,6 +38,8 @@ def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
     for track in tracks:
         _drop_baseless(track, evidence)
     series = _Series([track for track in tracks if track.footprints], evidence)
+    for track in series.tracks():
+        series.reconcile(track)
     for track in series.tracks():
         series.extend(track)
     for track in series.tracks():
@@ -58,7 +63,7 @@ def _is_building(track: Track, min_confidence: float) -> bool:
 
 
 def _drop_baseless(track: Track, evidence: Evidence) -> None:
-    """Sightings off the edition's own sheets, and the tracker's lone word where no building could be drawn."""
+    """Sightings off the edition's own sheets, and the tracker's lone word where the ink does not bear it out."""
     best, shown = max(track.footprints, key=track.detected.__getitem__, default=0), dict(track.footprints)
 
     def is_baseless(footprint: Footprint, edition: int) -> bool:
@@ -70,10 +75,12 @@ def _drop_baseless(track: Track, evidence: Evidence) -> None:
                 return True
         if edition == best or track.detected[edition] >= _DETECTED:
             return False
-        is_veiled = max(evidence.veil_shares(footprint, edition).values()) > 0.5
-        return evidence.is_too_coarse(footprint, best, edition) or (
-            is_veiled and not evidence.likeness(shown[best], best, edition).is_alike
-        )
+        likeness = evidence.likeness(shown[best], best, edition)
+        if evidence.is_too_coarse(footprint, best, edition):
+            return True
+        if likeness.kept < _INKED and track.presence[edition] < _SURE_PRESENCE:
+            return True
+        return not likeness.is_alike and max(evidence.veil_shares(footprint, edition).values()) > 0.5
 
     track.footprints = {edition: own for edition, own in shown.items() if not is_baseless(own, edition)}
 
@@ -89,6 +96,21 @@ class _Series:
 
     def tracks(self) -> list[Track]:
         return [track for track in self._ranks if track.footprints]
+
+    def reconcile(self, track: Track) -> None:
+        """The same ink gets the same outline. Read as one house and then as two, it would pass for a split."""
+        shown = sorted(track.footprints)
+        best = max(shown, key=track.detected.__getitem__, default=0)
+        for outwards in ([e for e in shown if e >= best], [e for e in reversed(shown) if e <= best]):
+            for seen, edition in pairwise(outwards):
+                own, other = track.footprints[seen], track.footprints[edition]
+                if 1 / _RESHAPED < own.area / other.area < _RESHAPED:
+                    continue
+                there, back = self._evidence.likeness(own, seen, edition), self._evidence.likeness(other, edition, seen)
+                rivals = self._rivals(track, own := own.moved(*there.slip_xy), edition)
+                is_same = all(likeness.is_same and likeness.kept > _ALL_INK for likeness in (there, back))
+                if is_same and all(rival.footprints[edition].area < own.area for rival in rivals):
+                    self._claim(track, edition, own, rivals)
 
     def extend(self, track: Track) -> None:
         """Follow it on from both ends, until two editions show bare ground. Those that prove nothing don't count."""
@@ -128,13 +150,16 @@ class _Series:
             self._ranks[rival] > self._ranks[track] and self._stood(rival, edition, seen) for rival in rivals
         ):
             return False
-        for rival in rivals:
-            del rival.footprints[edition]
-        track.footprints[edition] = footprint.moved(*likeness.slip_xy)
+        self._claim(track, edition, footprint.moved(*likeness.slip_xy), rivals)
         track.scores[edition] = max(track.scores[seen] * likeness.kept, 0.5)
         track.detected, track.presence = track.detected | {edition: 0}, track.presence | {edition: 0}
-        self._claims[edition].add(footprint.box, track)
         return True
+
+    def _claim(self, track: Track, edition: int, footprint: Footprint, rivals: list[Track]) -> None:
+        for rival in rivals:
+            del rival.footprints[edition]
+        track.footprints[edition] = footprint
+        self._claims[edition].add(footprint.box, track)
 
     def _absorb(self, track: Track, other: Track) -> None:
         # Tracks that were split from one another share these two.

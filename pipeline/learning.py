@@ -72,7 +72,7 @@ def check_choices(layer: str | None, segmenter: str | None, minutes: float) -> N
     if segmenter not in (None, *SEGMENTERS):
         raise BadSettings(f"--segmenter: there is no '{segmenter}'. Choose from {', '.join(SEGMENTERS)}.")
     if not layer and segmenter not in (None, "sam2"):
-        raise BadSettings(f"--segmenter: buildings are linked by sam2. To use {segmenter}, give --layer NAME.")
+        raise BadSettings(f"--segmenter: {segmenter} is a network for layers. Give --layer NAME, or leave it out.")
 
 
 def split(source: Source, layer: str | None, seed: int) -> tuple[list[Example], list[Example]]:

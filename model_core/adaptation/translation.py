@@ -29,6 +29,7 @@ def translated(
 ) -> list[Pair]:
     device, kind = pick_device(), KINDS[method]
     old = [sample for sample in material.historical if sample.twin is not None or not kind.PAIRED]
+    (chooser,) = rng.spawn(1)  # The same pairs, however many steps are left after an interruption.
     years, size = sorted({sample.year or 0 for sample in old}), SIZES[device.type]
     spots = {sample: _spots(sample) for sample in (*material.today, *old)}
 
@@ -64,7 +65,7 @@ def translated(
         )
     wanted = list(product(material.today, range(len(years))))
     pairs = []
-    for sample, edition in (wanted[number] for number in rng.permutation(len(wanted))[:_MOST_PAIRS]):
+    for sample, edition in (wanted[number] for number in chooser.permutation(len(wanted))[:_MOST_PAIRS]):
         image = _in_style(translator, sample.image, edition, device)
         pairs.append(Pair(sample.image, sample.example(material.scale, layer, image=image, year=years[edition])))
     return pairs

@@ -22,7 +22,7 @@ WINDOW_CELLS = (3, 4, 6, 8, 12)
 _MARGIN_PX = 6  # Room for an extension, and for what alignment leaves.
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Window:
     """A square of whole cells of the global grid."""
 

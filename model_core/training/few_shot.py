@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from model_core.card import FORMAT, SEGMENTERS, STARTER, ModelCard, model_digest, sha256
+from model_core.card import FORMAT, STARTER, ModelCard, model_digest, sha256
 from model_core.device import pick_device
 from model_core.examples import Example
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
@@ -29,10 +29,13 @@ _NAMES_RECORDED = 200
 
 
 def first_card(examples: Sequence[Example], layer: str | None, start: Path | None, segmenter: str | None) -> ModelCard:
-    """A model that is being refined keeps its scale. Otherwise the labels choose it."""
-    if start and start.resolve() != STARTER.resolve():
-        return replace(ModelCard.read(start), layer=layer, format=FORMAT, training={})
-    return new_card(examples, pick_scale(examples, buildings=not layer), layer, segmenter)
+    """A model that is being refined keeps its scale and its network. The labels choose the rest."""
+    if not start or start.resolve() == STARTER.resolve():
+        return new_card(examples, pick_scale(examples, buildings=not layer), layer, segmenter)
+    card = replace(ModelCard.read(start), layer=layer, format=FORMAT, training={})
+    if layer:
+        return replace(card, cleaning_px=0, least_area_px=least_area_px(examples, card))
+    return replace(card, min_confidence=ModelCard.read(STARTER).min_confidence)
 
 
 def new_card(examples: Sequence[Example], scale: Scale, layer: str | None, segmenter: str | None) -> ModelCard:
@@ -42,7 +45,9 @@ def new_card(examples: Sequence[Example], scale: Scale, layer: str | None, segme
     card = replace(card, least_area_px=least_area_px(examples, scale))
     if segmenter == "sam2":
         return replace(card, encoder_blocks=8, lora_rank=4, memory_layers=1)
-    return replace(card, segmenter=segmenter or SEGMENTERS[0], large=pick_device().type == "cuda")
+    if segmenter in (None, "small"):
+        return replace(card, segmenter="small")
+    return replace(card, segmenter=str(segmenter), large=pick_device().type == "cuda")
 
 
 def train_model(

@@ -56,6 +56,8 @@ class Learner:
             own = under(str(number), state)
             moments = {int(index): under(index, own) for index in {name.partition("/")[0] for name in own}}
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+            for weight, held in optimiser.state.items():  # A fused step takes them to be laid out as their weight is.
+                held |= {name: torch.empty_like(weight).copy_(m) for name, m in held.items() if m.ndim > 1}
         groups = (group for optimiser in self._optimisers for group in optimiser.param_groups)
         self._rates = [(group, rate) for group, (_, rate) in zip(groups, self._rates, strict=True)]
 

@@ -54,10 +54,8 @@ def read_shapes(path: Path, wanted: tuple[str, ...]) -> Drawn:
     if not names:
         raise BadLabels(f"{path}: holds no shapes. Give a GeoPackage, GeoJSON, Shapefile or GeoParquet file.")
     if not named and (len(others) != 1 or (len(names) > 1 and others[0].casefold() == "buildings")):
-        raise BadLabels(
-            f"{path}: it is unclear which layer to read among {names}. "
-            f"Name the right one {wanted[0]}, or give its name as --layer."
-        )
+        fix = "save it by itself" if wanted[0] in ("buildings", AREAS) else "give its name as --layer"
+        raise BadLabels(f"{path}: it is unclear which layer to read among {names}. Name it {wanted[0]}, or {fix}.")
     name = (named or others)[0]
     with reading(path):
         table = (

@@ -21,6 +21,7 @@ from pipeline.storage.location import Address
 # Seconds on one core, rounded from the benchmarks.
 _START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 9, 1.5, 0.06, 0.15
 _BUILDINGS_A_MEGAPIXEL = {"open_country": 0.2, "villages": 0.4, "town": 2.0}  # Of the model's pixels.
+_WITH_HIERA = 4  # Times as slow.
 _BYTES_A_PIXEL = 2.2
 
 
@@ -83,7 +84,8 @@ def _costs(plan: Plan) -> dict[str, Any]:
         megapixels = _asked_m2(job, plan.placed[sheet].ground) / job.grid.resolution_m**2 / 1e6
         cube_megapixels += megapixels
         for model in (job.buildings, *job.layers.values()):
-            model_megapixels[bool(model.card.layer)] += megapixels * model.card.zoom_from(sheet.scale_on(job.grid)) ** 2
+            zoom, slowness = model.card.zoom_from(sheet.scale_on(job.grid)), _WITH_HIERA if model.card.needs_base else 1
+            model_megapixels[bool(model.card.layer)] += megapixels * zoom**2 * slowness
     if job.area is not None:  # The cube is filled in whole blocks.
         cube_megapixels = plan.ingested_megapixels
     aligning = sum(np.ceil(len(wave) / workers) for wave in plan.placing.waves()) * _ALIGN_A_SHEET
