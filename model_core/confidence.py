@@ -11,17 +11,17 @@ from model_core.tracks import Track
 
 # A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
 WEIGHTS = {
-    "one": -4.28,
-    "best_detection": 1.59,
-    "mean_detection": 7.23,
-    "presence": 0.16,
-    "sightings": 0.77,
-    "denied": -1.76,
-    "fleeting": -2.2,
-    "lettering": -3.25,
-    "ink": -4.39,
-    "uncontested": -0.23,
-    "patch": -7.26,
+    "one": -4.37,
+    "best_detection": 1.86,
+    "mean_detection": 6.56,
+    "presence": 0.25,
+    "sightings": 0.63,
+    "denied": -2.03,
+    "fleeting": -2.21,
+    "uncontested": -0.29,
+    "ink": -5.05,
+    "lettering": -3.31,
+    "patch": -7.28,
 }
 _HALL_PX = 400  # A patch of tint or a blot can pass for a doubtful building of more than this area.
 _PLAIN_SCORE = 0.65

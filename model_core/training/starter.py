@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -36,8 +37,9 @@ _STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
 _TEACHER_LORA_RANK, _TEACHER_MEMORY_LAYERS = 4, 2
 _RATES = (1.0, 0.35, 0.15)
 _VEIL_STEPS = 9_000
-_STUDENT_STEPS = {"imitation": 1_200, "tracking": 12_000, "odd inks": 4_500}
+_STUDENT_STEPS = {"imitation": 1_200, "tracking": 12_000, "odd inks": 4_500, "events": 16_000}
 _ODD_INKS = 0.4  # Hiera knows a shape in any colour. A student has to be shown.
+_EVENTFUL, _EVENTS_RATE = 0.3, 0.6
 
 
 def starter_card(effort: float, seed: int) -> ModelCard:
@@ -130,13 +132,15 @@ def _student(folder: Path, card: ModelCard, start: Path) -> None:
     freeze(teacher, device)
     save = partial(write_tensors, folder / TRACKER_FILE, student.state_dict(), torch.float16)
     supply, critic = synthetic_supply(rng, editions=3, reuse=150), Critic(load_detector(start / DETECTOR_FILE, device))
-    imitation, tracking, odd_inks = (
+    imitation, tracking, odd_inks, events = (
         Course(steps=steps, checkpoint=save) for steps in card.training["steps"]["student"]
     )
     fit(imitation_learner(student, teacher, supply, rng), imitation)
     fit(tracker_learner(student, supply, rng, critic), tracking)
     supply = synthetic_supply(rng, editions=3, reuse=150, odd_inks=_ODD_INKS)
     fit(tracker_learner(student, supply, rng, critic), odd_inks)
+    supply = synthetic_supply(rng, editions=3, reuse=150, odd_inks=_ODD_INKS / 2, eventful=_EVENTFUL)
+    fit(tracker_learner(student, supply, rng, critic), replace(events, rate=_EVENTS_RATE))
 
 
 def _veils(folder: Path, steps: int, seed: int) -> None:

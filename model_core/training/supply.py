@@ -8,7 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from model_core.examples import Labelled
+from model_core.paper import VEILS
 from model_core.synthetic.footprints import Building, history, house, moved
+from model_core.synthetic.hazards import veiled
 from model_core.synthetic.series import Edition, make_series
 from model_core.synthetic.style import Style
 
@@ -16,6 +18,7 @@ Supply = Callable[[], Sequence[Labelled]]
 
 _SIDE_PX = 384
 _EDITIONS_KEPT = 1500
+_CHANGED_PLOTS = 0.3
 # Training draws its seeds above this; tests, the demo and benchmarks stay below it.
 _FIRST_SEED = 2**32
 
@@ -33,8 +36,13 @@ def recycled(rng: Generator, make: Supply, *, reuse: int, first: int) -> Supply:
     return draw
 
 
-def synthetic_supply(rng: Generator, *, editions: int, reuse: int, first: int = 40, odd_inks: float = 0) -> Supply:
-    """In the share `odd_inks` of the editions, buildings have an ink of any colour and the paper any cast."""
+def synthetic_supply(
+    rng: Generator, *, editions: int, reuse: int, first: int = 40, odd_inks: float = 0, eventful: float = 0
+) -> Supply:
+    """In the share `odd_inks` of the editions, buildings have an ink of any colour and the paper any cast.
+
+    The share `eventful` of the series has merges, splits and replacements, and as many have a veil over a building.
+    """
 
     def restyle(style: Style) -> Style:
         if not odd_inks or rng.random() > odd_inks:
@@ -43,10 +51,26 @@ def synthetic_supply(rng: Generator, *, editions: int, reuse: int, first: int = 
         inks = style.inks | {"purple": tuple(ink)}
         return replace(style, inks=inks, building_ink="purple", paper=tuple(paper.clip(max=255)), grey=False)
 
-    return recycled(rng, lambda: _series(rng, editions, restyle), reuse=reuse, first=first)
+    def make() -> list[Edition]:
+        has_changes, has_veil = rng.random(2) < eventful if eventful else (False, False)
+        series = _series(rng, editions, restyle, _CHANGED_PLOTS if has_changes else None)
+        if has_veil:
+            number = rng.integers(editions)
+            series[number] = _hidden(rng, series[number])
+        return series
+
+    return recycled(rng, make, reuse=reuse, first=first)
 
 
-def _series(rng: Generator, editions: int, restyle: Callable[[Style], Style]) -> list[Edition]:
+def _hidden(rng: Generator, edition: Edition) -> Edition:
+    """With a veil, and labels only for what is still to be seen."""
+    built = np.argwhere(edition.labels)[:, ::-1].astype(float)
+    bare = replace(edition, veils=edition.veils * 0)
+    edition = veiled(rng, bare, rng.choice(VEILS), rng.choice(built) if len(built) else None)
+    return replace(edition, labels=edition.labels * (edition.veils == 0))
+
+
+def _series(rng: Generator, editions: int, restyle: Callable[[Style], Style], changes: float | None) -> list[Edition]:
     landmarks: list[Building] = []
     if rng.random() < 0.2:
         angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, _SIDE_PX - 60, 2)
@@ -63,4 +87,5 @@ def _series(rng: Generator, editions: int, restyle: Callable[[Style], Style]) ->
         redraw_px=rng.choice([0.1, 0.3, 0.7, 1.1]) if editions > 1 else 0.2,
         restyle=restyle,
         landmarks=tuple(landmarks),
+        changes=changes,
     )
