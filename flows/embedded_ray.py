@@ -42,6 +42,9 @@ def embedded_ray(meanwhile: Callable[[], object]) -> Iterator[None]:
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     import ray
 
+    # The autoscaler, the log relay and the dashboard's head each take half a second to start, and would do nothing.
+    for idler in ("start_monitor", "start_log_monitor", "start_api_server"):
+        setattr(ray._private.node.Node, idler, lambda *_, **__: None)
     user_home = str(Path.home())
     meanwhile()
     with private_home() as home:

@@ -85,7 +85,7 @@ def new_detector() -> DetectionModel:
 
 def as_input(images: NDArray[np.uint8], device: torch.device) -> Tensor:
     """RGB images `(n, h, w, 3)` as ink density, so that a convolution's zero padding is blank paper."""
-    return 1 - torch.from_numpy(images).to(device).permute(0, 3, 1, 2) / PAPER
+    return torch.from_numpy(images).to(device).float().div_(-PAPER).add_(1).permute(0, 3, 1, 2)
 
 
 def load_detector(weights: Path, device: torch.device) -> DetectionModel:

@@ -24,7 +24,7 @@ class Residual(nn.Sequential):
 
 def ink_density(images: Tensor) -> Tensor:
     """From RGB bytes `(n, h, w, 3)`: -1 for white and 3 for black."""
-    return 3 - images.permute(0, 3, 1, 2) * (4 / PAPER)
+    return images.to(torch.float32, copy=True).mul_(-4 / PAPER).add_(3).permute(0, 3, 1, 2)
 
 
 def doubled(maps: Tensor) -> Tensor:
