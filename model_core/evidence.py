@@ -20,7 +20,7 @@ from model_core.paper import is_pink
 from model_core.veils import Veils
 
 SLIP_PX = 3  # What alignment and redrawing leave between editions.
-_RIM_PX = 8
+_RIM_PX, _PIECE_PX = 8, 2
 _VEILED = {"tint": 0.15, "damage": 0.3, "lettering": 0.35}
 _SMALLEST_PX, _SMALLEST_SCAN_PX = 10, 3  # The side of what a coarser edition is sure to show.
 SURROUNDINGS_PX = 48
@@ -33,11 +33,17 @@ class Likeness(NamedTuple):
     filled: float  # What the other edition has on the very same pixels.
     kept: float  # What it has within a pixel.
     added: float  # What only it has, on the building and just around it.
+    lost: float  # From 0 to 1: how plainly the other edition lacks a solid piece of it, such as a link.
     slip_xy: tuple[int, int]
 
     @property
     def is_alike(self) -> bool:
         return self.kept > 0.8 and self.added < 0.2
+
+    @property
+    def is_whole(self) -> bool:
+        """It tells two readings of the same ink from a merge or a split."""
+        return self.is_alike and self.lost < 0.4
 
     @property
     def is_same(self) -> bool:
@@ -106,10 +112,13 @@ class Evidence:
         misfit = cv2.matchTemplate(other, own, cv2.TM_SQDIFF, mask=_grown(mask, 5))
         right, down = cv2.minMaxLoc(misfit)[2]
         other, ink = other[down : down + side, right : right + side], float((own * mask).sum()) + 1e-6
+        scan_px = max(self.frames[e].print_at(self._box(footprint)).scan_px for e in (seen, edition)) * self.zoom
+        piece = np.ones((max(round(scan_px), _PIECE_PX),) * 2, np.uint8)
         return Likeness(
             filled=float((np.minimum(own, other) * mask).sum()) / ink,
             kept=float((np.minimum(own, _grown(other, 1)) * mask).sum()) / ink,
             added=float(((other - _grown(own, 1)).clip(0) * _grown(mask, 3)).sum()) / ink,
+            lost=float(cv2.erode((own - other) * mask, piece).max()),
             slip_xy=(right - slip, down - slip),
         )
 

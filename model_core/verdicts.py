@@ -18,7 +18,7 @@ _SAME_SHAPE_IOU = 0.45
 _SWOLLEN = 4  # Times its least area: a mask has run out over a patch of tint or damage.
 _INKED = 0.7
 _SURE_PRESENCE = 6  # A logit.
-_RESHAPED, _ALL_INK = 1.3, 0.93  # A ratio of areas, and a share of a building's ink.
+_RESHAPED = 1.3  # A ratio of areas.
 _NEIGHBOURHOOD_PX, _REDRAWN_PX, _FURTHEST_MOVE_PX = 80, 1.5, 16
 _LEAST_CONFIDENCE = 0.4
 
@@ -108,7 +108,7 @@ class _Series:
                     continue
                 there, back = self._evidence.likeness(own, seen, edition), self._evidence.likeness(other, edition, seen)
                 rivals = self._rivals(track, own := own.moved(*there.slip_xy), edition)
-                is_same = all(likeness.is_same and likeness.kept > _ALL_INK for likeness in (there, back))
+                is_same = all(likeness.is_same and likeness.is_whole for likeness in (there, back))
                 if is_same and all(rival.footprints[edition].area < own.area for rival in rivals):
                     self._claim(track, edition, own, rivals)
 
@@ -147,7 +147,8 @@ class _Series:
                 self._absorb(track, other)
                 return True
         if not (likeness := evidence.likeness(footprint, seen, edition)).is_same or not all(
-            self._ranks[rival] > self._ranks[track] and self._stood(rival, edition, seen) for rival in rivals
+            self._ranks[rival] > self._ranks[track] and likeness.is_whole and self._stood(rival, edition, seen)
+            for rival in rivals
         ):
             return False
         self._claim(track, edition, footprint.moved(*likeness.slip_xy), rivals)
@@ -192,7 +193,7 @@ class _Series:
         return "damage" if evidence.is_wiped(footprint, edition, other, [footprint, *beside]) else None
 
     def _stood(self, track: Track, seen: int, edition: int) -> bool:
-        return self._evidence.likeness(track.footprints[seen], seen, edition).is_alike
+        return self._evidence.likeness(track.footprints[seen], seen, edition).is_whole
 
     def _drift(self, track: Track, seen: int, edition: int) -> float:
         """How far a new drawing may have moved it, to judge by its neighbours; 0 if they have stayed."""

@@ -44,9 +44,11 @@ def test_the_same_ink_is_read_in_the_same_way_by_the_surer_reading(score, expect
     assert areas(tracks, [BOTH], [BOTH]) == expected
 
 
-def test_a_real_split_stays():
-    tracks = [track({0: (BOTH, 0.95), 1: (LEFT, 0.9)}), track({1: (RIGHT, 0.7)})]
-    assert areas(tracks, [BOTH], [LEFT, RIGHT]) == [{0: 432, 1: 168}, {1: 168}]
+@pytest.mark.parametrize("gap", [4, 8])
+def test_a_real_split_stays_however_little_ink_it_takes(gap):
+    right = np.s_[60:72, 54 + gap : 76]
+    tracks = [track({0: (BOTH, 0.95), 1: (LEFT, 0.9)}), track({1: (right, 0.7)})]
+    assert areas(tracks, [BOTH], [LEFT, right]) == [{0: 432, 1: 168}, {1: 12 * (22 - gap)}]
 
 
 @pytest.mark.parametrize(("older", "editions"), [([np.s_[65:67, :]], {1}), ([LEFT], {0, 1})])
