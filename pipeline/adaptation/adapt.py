@@ -147,7 +147,7 @@ def _best_method(material: Material, layer: str | None) -> str:
         return "print"
     if sum(np.count_nonzero(sample.vectors[sample.mapped]) for sample in material.historical) >= _ENOUGH_PX:
         return "overlay"
-    return "cut" if material.contemporary else "print"
+    return "none" if material.contemporary else "print"
 
 
 def _check_material(material: Material, method: str, source: str) -> None:
