@@ -2,6 +2,7 @@
 
 from math import ceil
 
+import cv2
 import numpy as np
 import pyarrow as pa
 import shapely
@@ -44,6 +45,7 @@ def pieces(
 ) -> pa.Table:
     """The polygons within `core` of the logits of `region`."""
     speck_px = max(_SPECK_MODEL_PX / min(zoom, 1) ** 2, least_area_px / zoom**2)
+    logits = _without_dust(logits, core.within(region), speck_px)
     shape = shapely.transform(traced(logits, min(zoom, 1)), lambda xy: xy + [region.left + 0.5, region.top + 0.5])
     parts = shapely.get_parts(shapely.intersection(shapely.get_parts(shape), shapely.box(*core.edges)))
     parts = parts[shapely.area(parts) > 0]
@@ -60,3 +62,12 @@ def pieces(
         shapely.to_wkb(shapely.transform(parts, grid.to_metres)),
     ]
     return pa.table(columns, LAYER_RESULT.names).cast(LAYER_RESULT)
+
+
+def _without_dust(logits: NDArray[np.float32], core: tuple[slice, slice], speck_px: float) -> NDArray[np.float32]:
+    """Without what is sure to be a speck and on no seam, which a poor model makes by the ten thousand."""
+    _, ids, stats, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
+    (left, top, width, height, pixels), (rows, columns) = stats.T, core
+    is_inside = (left > columns.start) & (top > rows.start) & (left + width < columns.stop) & (top + height < rows.stop)
+    is_dust = is_inside & (2 * pixels < speck_px)  # An outline holds at most twice its pixels.
+    return np.where(is_dust[ids], -np.abs(logits), logits)

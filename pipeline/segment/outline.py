@@ -33,7 +33,9 @@ def traced(logits: NDArray[np.float32], zoom: float = 1) -> BaseGeometry:
     for points, offsets in zip(*tracer.filled(0, np.inf), strict=True):
         shell, *holes = np.split(np.asarray(points), np.asarray(offsets)[1:-1])
         parts.append(shapely.Polygon(shell, [h for h in holes if shapely.Polygon(h).area > _PINHOLE_PX / zoom**2]))
-    return valid(shapely.simplify(parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts), SIMPLIFY_PX / zoom))
+    # One by one: together, every corner is checked against every part, and a noisy layer has tens of thousands.
+    simple = shapely.simplify(np.array(parts, object), SIMPLIFY_PX / zoom)
+    return valid(simple[0] if len(simple) == 1 else shapely.MultiPolygon(list(simple)))
 
 
 def valid(shape: BaseGeometry) -> BaseGeometry:

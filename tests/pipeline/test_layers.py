@@ -51,6 +51,15 @@ def test_small_chunks_give_the_polygons_of_one(seed):
     assert (whole.union_all() ^ joined.union_all()).buffer(-0.4 * GRID.resolution_m).area < 0.1
 
 
+def test_dust_is_never_traced_and_changes_nothing():
+    clean = np.full(WHOLE.padded(3).shape, -8.0)
+    clean[100:140, 100:160] = 8
+    dusty = clean.copy()
+    dusty[200:380:3, 10:380:3] = 8
+    ours, theirs = (pieces(logits, WHOLE.padded(3), WHOLE, 1, GRID) for logits in (dusty, clean))
+    assert len(ours) == 1 and ours.equals(theirs)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_chunks_that_disagree_leave_no_gap_overlap_or_sliver(seed):
     joined, sure = stitched(blobs(seed), 64, disagreement=0.3), stitched(blobs(seed) - 2.5, 4096)
