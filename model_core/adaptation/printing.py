@@ -131,7 +131,7 @@ def printed_layer(material: Material, rng: Generator) -> list[Pair]:
     return pairs
 
 
-def _darkness(image: NDArray[np.uint8]) -> NDArray[Any]:
+def _darkness(image: NDArray[Any]) -> NDArray[Any]:
     return np.asarray((1 - image / paper_pixels(image).mean(axis=0).clip(1)).mean(axis=2).clip(0))
 
 

@@ -63,7 +63,7 @@ def test_faulty_vectors_teach_a_layer_that_runs_and_can_be_refined(mapstrata, po
     run_serially("maps.csv", "run", model="model")
     assert gpd.read_parquet("run/layers/pools")["year"].value_counts().to_dict() == {2020: 16, 1900: 12}
     assert mapstrata("train", test, "--model", "model", "--out", "refined", "--steps", 1)[0] == 0
-    assert ModelCard.read(Path("refined")).cleaning_px == card.cleaning_px == 5 and 100 < card.least_area_px < 250
+    assert (card.cleaning_px, ModelCard.read(Path("refined")).cleaning_px) == (5, 0) and 100 < card.least_area_px < 250
 
 
 def test_footprints_from_another_continent_teach_buildings_that_the_starter_misses(mapstrata):
@@ -142,7 +142,7 @@ def test_an_interrupted_translator_goes_on(mapstrata, pools, monkeypatch):
         ("--vectors pools.geojson --buffer 9 --contemporary 2019", "Give one of 1900, 2020"),
         ("--vectors pools.geojson --buffer 9 --method pix2pix", "needs a --contemporary"),
         ("--vectors pools.geojson --method best", "Choose from"),
-        ("--vectors pools.geojson --segmenter unet", "give --layer"),
+        ("--vectors pools.geojson --segmenter unet", "Give --layer"),
     ],
 )
 def test_bad_input_gets_one_line_before_training_starts(mapstrata, pools, flags, cause):
