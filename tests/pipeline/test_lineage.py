@@ -92,8 +92,8 @@ def stitched(nation, out):
             shape = row["geometry"] and translate(row["geometry"], x, y)
             rows.append(row | {"track": 10 * site + row["track"], "geometry": shape})
     sheets = {sheet.year: sheet.id for sheet in plan.job.sheets}
-    for unit, chunk in zip(plan.segment_units, plan.chunks[None].values(), strict=True):
-        core = plan.job.grid.outline_of(chunk.core)
+    for unit in plan.segment_units:
+        core = plan.job.grid.outline_of(plan.chunks[None][unit.record.name].core)
         touching = {row["track"] for row in rows if core.intersects(row["geometry"])}
         own = [
             row | {"partial": False, "sheet_id": sheets[row["year"]], "geometry": shapely.to_wkb(row["geometry"])}
