@@ -124,7 +124,7 @@ def boxes_on_tiles(network: DetectionModel, tiles: NDArray[np.uint8], context_px
     The head is run here, so that boxes are worked out only where there is a score, and in fp32. Its own
     decoding, in bf16, rounds them to whole pixels or worse.
     """
-    *body, head = list(cast("Any", network.model))
+    *body, head = cast("Any", network.model)
     device, found = device_of(network), []
     with fastest_precision(device):
         outputs = [as_input(tiles, device)]

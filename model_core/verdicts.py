@@ -75,9 +75,9 @@ def _drop_baseless(track: Track, evidence: Evidence) -> None:
                 return True
         if edition == best or track.detected[edition] >= _DETECTED:
             return False
-        likeness = evidence.likeness(shown[best], best, edition)
         if evidence.is_too_coarse(footprint, best, edition):
             return True
+        likeness = evidence.likeness(shown[best], best, edition)
         if likeness.kept < _INKED and track.presence[edition] < _SURE_PRESENCE:
             return True
         return not likeness.is_alike and max(evidence.veil_shares(footprint, edition).values()) > 0.5

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from model_core.card import FORMAT, STARTER, ModelCard, model_digest, sha256
+from model_core.card import FORMAT, SEGMENTERS, STARTER, ModelCard, model_digest, sha256
 from model_core.device import pick_device
 from model_core.examples import Example
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
@@ -45,9 +45,8 @@ def new_card(examples: Sequence[Example], scale: Scale, layer: str | None, segme
     card = replace(card, least_area_px=least_area_px(examples, scale))
     if segmenter == "sam2":
         return replace(card, encoder_blocks=8, lora_rank=4, memory_layers=1)
-    if segmenter in (None, "small"):
-        return replace(card, segmenter="small")
-    return replace(card, segmenter=str(segmenter), large=pick_device().type == "cuda")
+    segmenter = segmenter or SEGMENTERS[0]
+    return replace(card, segmenter=segmenter, large=segmenter != "small" and pick_device().type == "cuda")
 
 
 def train_model(
