@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import interpolate
 
 from model_core.layers.sam_model import SamLayerModel
-from model_core.model import BuildingModel
+from model_core.tracking import TrackerModel
 
 
 def without_sam(model: SamLayerModel) -> None:
@@ -36,7 +36,7 @@ def sam_alone_with_false_memories(model: SamLayerModel) -> None:
     network.segment = misled
 
 
-def newest_edition_only(model: BuildingModel) -> None:
+def newest_edition_only(model: TrackerModel) -> None:
     """The paper's prompts."""
     find, detections = model.find, model.detections
 

@@ -1,6 +1,6 @@
 """How far `confidence` and `absent` can be trusted, on synthetic series of 1 to 16 editions.
 
-    python -m benchmarks.calibration [--series N] [--first-seed S] [--plot FILE] [--fit]
+    python -m benchmarks.calibration [--series N] [--first-seed S] [--plot FILE] [--fit] [--model DIR]
 
 In a third of the series, tint, lettering and damage hide buildings. A track is real if it matches a true
 building by linked IoU. `--fit` prints the weights for `model_core.confidence`, which come from seeds below 1000.
@@ -15,13 +15,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.optimize import minimize
 
-from model_core.card import STARTER
+from model_core.card import model_folder
 from model_core.confidence import traits
 from model_core.evaluation import painted
 from model_core.frame import Frame
 from model_core.loading import load
 from model_core.metrics import matches
 from model_core.paper import VEILS
+from model_core.scale import Scale
 from model_core.synthetic.hazards import displaced, veiled
 from model_core.synthetic.series import make_series
 from model_core.verdicts import settled, weighed
@@ -31,7 +32,7 @@ _EDITIONS = 4, 4, 2, 1, 4, 8, 3, 1, 4, 16
 _BINS = np.linspace(0, 1, 11)
 
 
-def draw(seed: int) -> tuple[list[Frame], np.ndarray]:
+def draw(seed: int, zoom: float) -> tuple[list[Frame], np.ndarray]:
     rng, count = np.random.default_rng(seed), _EDITIONS[seed % len(_EDITIONS)]
     editions = make_series(seed, _SIDE_PX, _SIDE_PX, buildings=int(rng.choice([20, 45, 70])), editions=count)
     for number, edition in enumerate(editions):
@@ -39,7 +40,7 @@ def draw(seed: int) -> tuple[list[Frame], np.ndarray]:
             built = np.argwhere(edition.labels)[:, ::-1]
             editions[number] = veiled(rng, edition, rng.choice(VEILS), built[rng.integers(len(built))].astype(float))
     images = [displaced(rng, edition, 0, 0.8)[0].image for edition in editions[:-1]] + [editions[-1].image]
-    return [Frame(image) for image in images], np.stack([edition.labels for edition in editions])
+    return [Frame(image, symbol_zoom=zoom) for image in images], np.stack([edition.labels for edition in editions])
 
 
 def reliability(tracks: pd.DataFrame) -> pd.DataFrame:
@@ -70,14 +71,15 @@ def main() -> None:
     parser.add_argument("--series", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--model", default="starter")
     parser.add_argument("--fit", action="store_true")
     arguments = parser.parse_args()
-    model, rows, features, unseen = load(STARTER), [], [], Counter()
+    model, rows, features, unseen = load(model_folder(arguments.model)), [], [], Counter()
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.series):
-        frames, truth = draw(seed)
+        frames, truth = draw(seed, model.card.zoom_from(Scale(dpi=500)))
         found, evidence = model.track(frames, (0, 0, _SIDE_PX, _SIDE_PX))
-        tracks = weighed(found, evidence)
-        labels = painted(tracks, 1, *truth.shape)
+        tracks = weighed(found, evidence, model.confidence_weights)
+        labels = painted(tracks, evidence.zoom, *truth.shape)
         real = dict(zip(*matches(labels, truth), strict=True))
         shown = {number: tracks[number - 1] for number in np.unique(labels)[1:]}
         features += [traits(track, evidence) for track in shown.values()]

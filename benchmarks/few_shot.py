@@ -28,6 +28,7 @@ from model_core import evaluation
 from model_core.card import CARD_FILE, STARTER
 from model_core.examples import Example
 from model_core.loading import load
+from model_core.reading.zoom import at_measured_scale
 from model_core.training.destination import Destination
 from model_core.training.few_shot import first_card, train_model
 from model_core.training.stint import Budget
@@ -45,12 +46,13 @@ class Trial:
     def examples(self, part: str) -> list[Example]:
         return Source(self.folder / part, self.task.value).read(self.task.layer)["train"]
 
-    def trained(self, part: str = "train", segmenter: str | None = None) -> Path:
+    def trained(self, part: str = "train", segmenter: str | None = None, start: str | None = None) -> Path:
         """By the command, as a user does it."""
-        if not ((model := self.folder / f"model-{segmenter or part}") / CARD_FILE).exists():
+        if not ((model := self.folder / f"model-{start or segmenter or part}") / CARD_FILE).exists():
             flags = {
                 "--layer": self.task.layer,
                 "--segmenter": segmenter,
+                "--model": start,
                 "--value": self.task.value,
                 "--minutes": self.minutes,
                 "--seed": self.seed,
@@ -73,6 +75,8 @@ class Trial:
 
     def predictor(self, folder: Path, change: Callable[..., None] = lambda model: None) -> Callable:
         change(model := load(folder))
+        if model.card.reader:
+            return lambda example: evaluation.predict(model, *at_measured_scale([example]))
         return partial(evaluation.predict, model)
 
     def score(self, predict: Callable, picture: Path) -> dict[str, float]:
@@ -99,7 +103,7 @@ METHODS: dict[str, tuple[tuple[str, ...], Callable[[Trial], Callable]]] = {
     "starter": (_BUILDINGS, lambda t: t.predictor(STARTER)),
     "ink-threshold": (_BUILDINGS, lambda t: tune_ink(t.examples("train"), t.task.speck_px)),
     "u-net": (_LAYERS, lambda t: train_unet(t.examples("train"), t.task.unet_zoom, t.minutes, t.seed)),
-    "newest-only": (("series",), lambda t: t.predictor(t.trained(), ablations.newest_edition_only)),
+    "newest-only": (("series",), lambda t: t.predictor(t.trained(start="mapsam2"), ablations.newest_edition_only)),
     "sam2": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"))),
     "no-sam2": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.without_sam)),
     "sam2-alone": (_LAYERS, lambda t: t.predictor(t.trained(segmenter="sam2"), ablations.sam_alone)),

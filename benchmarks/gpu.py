@@ -13,7 +13,8 @@ from model_core.card import STARTER
 from model_core.evaluation import painted
 from model_core.frame import Frame
 from model_core.metrics import tally
-from model_core.model import BuildingModel
+from model_core.reading.model import ReaderModel
+from model_core.training.lessons import GENERATOR_ZOOM
 
 
 def main() -> None:
@@ -24,10 +25,13 @@ def main() -> None:
     asked = parser.parse_args()
     if asked.device.type == "cuda" and not torch.cuda.is_available():
         raise SystemExit("PyTorch sees no GPU here.")
-    frames, side = [Frame(edition.image) for edition in scene(asked.scene, asked.side).editions], asked.side
+    frames, side = (
+        [Frame(edition.image, symbol_zoom=GENERATOR_ZOOM) for edition in scene(asked.scene, asked.side).editions],
+        asked.side,
+    )
     found = []
     for device in (asked.device, torch.device("cpu")):
-        model = BuildingModel(STARTER, None, device)
+        model = ReaderModel(STARTER, device)
         model.find(frames, (0, 0, 512, 512))  # Warms the kernels up.
         started = time.monotonic()
         tracks = model.find(frames, (0, 0, side, side))

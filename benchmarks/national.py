@@ -73,9 +73,9 @@ def _dispatch(catalogue: Path, out: Path) -> str:
     with (
         claimed(job) as is_safe,
         embedded_prefect() as start_prefect,
-        started_pool(job, is_safe, start_prefect) as pool,
+        started_pool(job, is_safe) as pool,
     ):
-        start_prefect().result()
+        start_prefect()
         stages = Stages(job, pool)
         units = stages.plan.segment_units
         for number, unit in enumerate(units):  # The worker gets all that a real one does.

@@ -58,7 +58,7 @@ def _paris(data: Path, rng: Generator, out: Path) -> None:
 
 
 def _unseen(style: Style) -> Style:
-    """The starter has seen no blue building, no brown lettering and no grey-green paper."""
+    """Blue buildings and brown lettering, on grey-green paper."""
     inks = style.inks | {"black": (95, 65, 40), "brown": (60, 110, 70), "blue": (50, 80, 160)}
     return replace(style, inks=inks, paper=(205, 212, 190), building_ink="blue", odd_share=0, scan_pixel=1, grey=False)
 

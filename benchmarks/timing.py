@@ -21,7 +21,7 @@ from pipeline.grid import LON_LAT, transformer
 from pipeline.synthetic_archive import CRS, TRANSFORM
 
 _STEPS = 3  # Of training.
-_MODEL = ["detect", "encode", "track", "veils", "evidence"]
+_MODEL = ["read", "link", "evidence"]
 _RUN = ["align", "ingest", "segment", *_MODEL, "stitch", "publish", "overviews", "report"]
 
 
@@ -43,7 +43,8 @@ def in_python(folder: Path) -> pd.DataFrame:
 
     from benchmarks.rig.stopwatch import Stopwatch, matrix_operations_a_second
     from flows.cli import app
-    from model_core import linking, model, veils
+    from model_core import model
+    from model_core.reading import model as reading
     from pipeline import learning
     from pipeline.labels.source import Source
     from pipeline.register.match import date_register
@@ -58,10 +59,8 @@ def in_python(folder: Path) -> pd.DataFrame:
     watch, out, tiles = Stopwatch(), folder / "python", Source(folder / "tiles", dpi=508)
     for stage in STAGES:
         watch.watch(Stages, stage, stage)
-    watch.watch(model, "detect", "detect")
-    watch.watch(linking, "encode_windows", "encode")
-    watch.watch(linking.Linker, "link", "track")
-    watch.watch(veils.Veils, "_work_out", "veils")
+    watch.watch(reading, "read_maps", "read")
+    watch.watch(reading.ReaderModel, "track", "link")
     watch.watch(model.BuildingModel, "find", "evidence")
     watch.watch(stitching, "publish", "publish")
     with watch.part("plan"):

@@ -1,4 +1,4 @@
-"""What a user would pick instead for a layer: a U-Net on an ImageNet ResNet-18, trained in the usual way."""
+"""What a user would pick instead: a U-Net on an ImageNet ResNet-18, trained in the usual way."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from model_core.device import fastest_precision
 from model_core.examples import Example
 
 _CROP_PX, _BATCH, _RATE = 192, 4, 1e-3
+_TIMED_PX = 512
 _CPU = torch.device("cpu")
 
 
@@ -63,3 +64,16 @@ def train_unet(examples: Sequence[Example], zoom: float, minutes: float, seed: i
         return cv2.resize(logits.float().numpy(), example.labels.shape[:0:-1])[None] > 0
 
     return predict
+
+
+def forward_seconds(image: np.ndarray) -> float:
+    """For the whole image, in tiles that do not overlap, in the faster of bf16 and fp32. A few tiles are timed."""
+    network = smp.Unet("resnet18", encoder_weights=None).eval().to(memory_format=torch.channels_last)
+    tile, times = _input(image[None, :_TIMED_PX, :_TIMED_PX].copy()), []
+    for bf16 in (True, False):
+        for _ in range(6):
+            started = time.monotonic()
+            with torch.inference_mode(), torch.autocast("cpu", enabled=bf16):
+                network(tile)
+            times.append(time.monotonic() - started)
+    return min(times) * image[..., 0].size / _TIMED_PX**2

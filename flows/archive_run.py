@@ -37,11 +37,13 @@ def run_archive(catalogue: str, out: str, settings: Settings, show: Callable[[st
 def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
     check_named_server()
     say(f"{len(job.sheets):,} sheets. {'Joining' if job.settings.ray_address else 'Starting'} Ray")
-    with embedded_prefect() as start_prefect, started_pool(job, is_safe, meanwhile=start_prefect) as pool:
+    with embedded_prefect() as start_prefect, started_pool(job, is_safe) as pool:
         from flows.stages import ShownStages
 
+        # Two threads that import at once can leave each other with half a package. So this one does all
+        # the importing, Prefect's too, while the others hand out the alignment.
         stages = ShownStages(job, pool, out)
-        start_prefect().result()
+        start_prefect()
         from flows.date_archive import SetAside, run_stages
 
         with suppress(SetAside):
@@ -49,15 +51,15 @@ def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def started_pool(job: Job, is_safe: Callable[[], bool], meanwhile: Callable[[], object]) -> Iterator["Pool"]:
-    """`meanwhile` may be called, and can start something else while Ray does."""
+def started_pool(job: Job, is_safe: Callable[[], bool]) -> Iterator["Pool"]:
     address = job.settings.ray_address
-    with joined_cluster(address) if address else embedded_ray(meanwhile):
+    with joined_cluster(address) if address else embedded_ray():
         import ray
 
         from flows.pool import Pool
 
         ray._private.worker._worker_logs_enabled = False  # No setting keeps news of a dead worker off stdout.
+        ray.put(None)  # Ray imports its serialisers on first use, which must be in this thread.
         fitness, surroundings = (
             (checked_nodes(job), (None, None)) if address else (None, (str(Path.home()), os.getcwd()))
         )

@@ -7,9 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
 from pathlib import Path
 
 from flows.janitor import private_folder
@@ -39,15 +37,15 @@ def check_named_server() -> None:
 
 
 @contextmanager
-def embedded_prefect() -> Iterator[Callable[[], Future[None]]]:
-    """Enter this before `prefect` is imported. What it yields starts the server in the background, once.
+def embedded_prefect() -> Iterator[Callable[[], None]]:
+    """Enter this before `prefect` is imported. What it yields starts the server.
 
     A server that PREFECT_API_URL names is used instead.
     """
     os.environ.update(QUIET)
-    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
+    with ExitStack() as stack:
         if os.environ.get("PREFECT_API_URL"):
-            yield partial(starter.submit, lambda: None)
+            yield lambda: None
             return
         stack.callback(_restore_settings, dict(os.environ))
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
@@ -58,7 +56,7 @@ def embedded_prefect() -> Iterator[Callable[[], Future[None]]]:
             _create_tables(home / _DATABASE)
             stack.enter_context(serving(listener, ephemeral=True))
 
-        yield cache(partial(starter.submit, start))
+        yield start
 
 
 def _restore_settings(before: dict[str, str]) -> None:

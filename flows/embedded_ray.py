@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import site
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,8 @@ def private_home() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def embedded_ray(meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Enter this before `ray` is imported, which reads its environment once. Then `meanwhile` is called."""
+def embedded_ray() -> Iterator[None]:
+    """Enter this before `ray` is imported, which reads its environment once."""
     os.environ.update(ON_LOOPBACK)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
@@ -46,7 +46,6 @@ def embedded_ray(meanwhile: Callable[[], object]) -> Iterator[None]:
     for idler in ("start_monitor", "start_log_monitor", "start_api_server"):
         setattr(ray._private.node.Node, idler, lambda *_, **__: None)
     user_home = str(Path.home())
-    meanwhile()
     with private_home() as home:
         try:
             os.environ["HOME"] = home

@@ -95,7 +95,7 @@ class Pool(Workers):
     @contextmanager
     def working(self) -> Iterator["Pool"]:
         closed = threading.Event()
-        (thread := threading.Thread(target=self._serve, args=(closed,), daemon=True)).start()
+        (thread := threading.Thread(target=self._serve, args=(closed,), name="mapstrata-pool", daemon=True)).start()
         try:
             yield self
         finally:

@@ -24,7 +24,7 @@ class ShownStages(Stages):
         if not job.settings.ray_address:
             pool.warm_up(self._device, len(self.left_to_segment()))
         # It need not wait for Prefect.
-        threading.Thread(target=self._align, daemon=True).start()
+        threading.Thread(target=self._align, name="mapstrata-align", daemon=True).start()
 
     def align(self) -> None:
         self._aligned.result()

@@ -18,6 +18,11 @@ def summary(job: Job, out: str) -> str:
     lines = [f"{found['buildings']:,} buildings in {span}; {found['demolished']:,} demolished."]
     if names := some(found["unaligned"]):
         lines.append(f"Could not be aligned: {names}. Where they overlap others, buildings are flagged `unaligned`.")
+    if names := some(found["doubtful"]):
+        lines.append(
+            f"Most buildings are doubtful on: {names}. Look at the report, and if they are misread, label a few tiles "
+            "and use `mapstrata train`."
+        )
     if count := found["missing_chunks"]:
         lines.append(f"The tables lack the ground of {count:,} failed chunk{'s' * (count > 1)}: {shown / 'missing'}")
     if (corrections := folder.applied_corrections()).get("digest"):

@@ -12,16 +12,16 @@ from model_core.errors import BadModel
 from model_core.sam.base_weights import BASE_REPOSITORY
 from model_core.scale import Scale
 
-STARTER = Path(__file__).parent / "starter"
+STARTER, MAPSAM2 = Path(__file__).parent / "starter", Path(__file__).parent / "mapsam2"
 CARD_FILE, DETECTOR_FILE, TRACKER_FILE = "model.json", "detector.safetensors", "tracker.safetensors"
 LAYER_FILE, SEEDS_FILE = "layer.safetensors", "seeds.safetensors"
-VEILS_FILE = "veils.safetensors"  # The starter's serves every building model.
+READER_FILE = "reader.safetensors"
 PICTURE_FILE, PAIRS_FILE = "validation.png", "pairs.png"
-MODEL_FILES = DETECTOR_FILE, TRACKER_FILE, LAYER_FILE, SEEDS_FILE, PICTURE_FILE, PAIRS_FILE
-FORMAT = 3
+MODEL_FILES = READER_FILE, DETECTOR_FILE, TRACKER_FILE, LAYER_FILE, SEEDS_FILE, PICTURE_FILE, PAIRS_FILE
+FORMAT = 4
 SEGMENTERS = ("small", "sam2", "unet", "fcn", "deeplabv3", "mobilenetv3")  # Networks for a layer; the default first.
-# How far beyond a region, in model pixels, a model looks: for buildings, detector tiles and the largest window.
-HALO_PX, LAYER_HALO_PX = 384, 448
+# How far beyond a region, in model pixels, a model looks: for a tracker, detector tiles and the largest window.
+READER_HALO_PX, HALO_PX, LAYER_HALO_PX = 256, 384, 448
 LAYER_NAME = re.compile(r"\w[\w-]{0,63}")  # It names a folder.
 _RANGES = {
     "zoom": (0.01, 100),
@@ -42,7 +42,8 @@ class ModelCard(Scale):
     """Earlier formats lack some of the fields that have defaults here."""
 
     format: int = FORMAT
-    base: str
+    base: str | None = None  # None for a reader.
+    reader: bool = False  # A building model is a reader, or else a detector and a tracker.
     layer: str | None = None  # None for a building model.
     segmenter: str = "sam2"
     large: bool = False  # A library's segmenter has the size for a GPU.
@@ -50,8 +51,8 @@ class ModelCard(Scale):
     least_area_px: int = 0  # A smaller piece of a layer is no feature.
     distilled: bool = False  # A building tracker has a small encoder in the place of Hiera, and all its own weights.
     encoder_blocks: int = 4
-    lora_rank: int
-    memory_layers: int
+    lora_rank: int = 0
+    memory_layers: int = 0
     presence_bias: float = 0  # Added to the tracker's logits: training shows it far more false prompts than maps do.
     min_confidence: float = 0
     training: dict[str, Any] = field(default_factory=dict)
@@ -59,16 +60,16 @@ class ModelCard(Scale):
     @property
     def weight_files(self) -> tuple[str, ...]:
         if not self.layer:
-            return DETECTOR_FILE, TRACKER_FILE
+            return (READER_FILE,) if self.reader else (DETECTOR_FILE, TRACKER_FILE)
         return (LAYER_FILE, SEEDS_FILE) if self.segmenter == "sam2" else (LAYER_FILE,)
 
     @property
     def needs_base(self) -> bool:
-        return self.segmenter == "sam2" and not self.distilled
+        return self.segmenter == "sam2" and not self.distilled and not self.reader
 
     @property
     def halo_px(self) -> int:
-        return LAYER_HALO_PX if self.layer else HALO_PX
+        return LAYER_HALO_PX if self.layer else READER_HALO_PX if self.reader else HALO_PX
 
     @classmethod
     def read(cls, folder: Path) -> "ModelCard":
@@ -91,14 +92,14 @@ class ModelCard(Scale):
         (folder / CARD_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
 
     def _check_shape(self, folder: Path) -> None:
-        names = _tensor_names(path := folder / (LAYER_FILE if self.layer else TRACKER_FILE))
+        names = _tensor_names(path := folder / (LAYER_FILE if self.layer else self.weight_files[-1]))
         adapted = self.encoder_blocks if self.lora_rank else 0
         for prefix, count in (("blocks.", adapted), ("memory_attention.layers.", self.memory_layers)):
             if len({name.removeprefix(prefix).split(".")[0] for name in names if name.startswith(prefix)}) != count:
                 raise BadModel(f"{path}: does not fit its {CARD_FILE}. Restore both, or train the model again.")
 
     def _check_values(self) -> None:
-        if self.base != BASE_REPOSITORY:
+        if self.base != (None if self.reader else BASE_REPOSITORY):
             raise ValueError(f"base cannot be {self.base!r}")
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
@@ -108,12 +109,20 @@ class ModelCard(Scale):
                 else value is None and name in ("dpi", "pixel_m")
             ):
                 raise ValueError(f"{name} cannot be {value!r}")
-        if self.layer is not None and not LAYER_NAME.fullmatch(self.layer):
+        if self.reader and not self.dpi:
+            raise ValueError("a reader needs a dpi")
+        if self.layer is not None and (self.reader or not LAYER_NAME.fullmatch(self.layer)):
             raise ValueError(f"layer cannot be {self.layer!r}")
         if self.segmenter not in SEGMENTERS:
             raise ValueError(f"segmenter cannot be {self.segmenter!r}")
         if not isinstance(self.training, dict):
             raise ValueError("training is not an object")
+
+
+def model_folder(name: str | Path, base: Path = Path()) -> Path:
+    """The folder of this name within `base`, or if there is none the shipped model of this name."""
+    shipped = {folder.name: folder for folder in (STARTER, MAPSAM2)}
+    return base / name if (base / name).exists() else shipped.get(str(name), base / name)
 
 
 def sha256(path: Path) -> str:

@@ -10,7 +10,7 @@ from model_core.paper import VEILS
 from model_core.tracks import Track
 
 # A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
-WEIGHTS = {
+TRACKER_WEIGHTS = {
     "one": -4.37,
     "best_detection": 1.86,
     "mean_detection": 6.56,
@@ -23,13 +23,22 @@ WEIGHTS = {
     "lettering": -3.31,
     "patch": -7.28,
 }
+READER_WEIGHTS = {
+    "one": -4.0,
+    "best_detection": 2.0,
+    "mean_detection": 6.0,
+    "sightings": 0.6,
+    "denied": -1.5,
+    "fleeting": -1.5,
+    "ink": -3,
+}
 _HALL_PX = 400  # A patch of tint or a blot can pass for a doubtful building of more than this area.
 _PLAIN_SCORE = 0.65
 _MOST_PRESENCE, _MOST_SIGHTINGS = 8, 4  # Clutter is reprinted too, so more of either proves little.
 
 
-def is_plain(track: Track) -> bool:
-    """Whether it is a house that two editions leave no doubt of, so that nobody need look for veils on it."""
+def _is_plain(track: Track) -> bool:
+    """Whether it is a house that two editions leave no doubt of, whatever lies over it."""
     return sum(track.detected[e] >= _PLAIN_SCORE and f.area < 2 * _HALL_PX for e, f in track.footprints.items()) > 1
 
 
@@ -38,7 +47,7 @@ def traits(track: Track, evidence: Evidence) -> dict[str, float]:
     best = max(shown, key=track.detected.__getitem__)
     absent = set(range(len(evidence.frames))) - set(shown) - set(track.unknown)
     halls = track.footprints[best].area / _HALL_PX
-    veils = dict.fromkeys(VEILS, 0.0) if is_plain(track) else evidence.veil_shares(track.footprints[best], best)
+    veils = dict.fromkeys(VEILS, 0.0) if _is_plain(track) else evidence.veil_shares(track.footprints[best], best)
     return {
         "one": 1,
         "best_detection": track.detected[best],
@@ -55,5 +64,5 @@ def traits(track: Track, evidence: Evidence) -> dict[str, float]:
     }
 
 
-def confidence(traits: dict[str, float]) -> float:
-    return float(expit(sum(weight * traits[name] for name, weight in WEIGHTS.items())))
+def confidence(traits: dict[str, float], weights: dict[str, float]) -> float:
+    return float(expit(sum(weight * traits[name] for name, weight in weights.items())))

@@ -3,7 +3,7 @@
 Lengths are model pixels. `seen` is the edition that a footprint comes from.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from math import sqrt
@@ -14,10 +14,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from model_core.footprint import Box, Footprint
+from model_core.footprint import Box, Footprint, padded
 from model_core.frame import Frame
-from model_core.paper import is_pink
-from model_core.veils import Veils
+from model_core.reading.ground import Ground
+from model_core.scale import OTHER_SCALE
 
 SLIP_PX = 3  # What alignment and redrawing leave between editions.
 _RIM_PX, _PIECE_PX = 8, 2
@@ -55,15 +55,12 @@ class Evidence:
     """`zoom` takes the frames' pixels to model pixels."""
 
     frames: Sequence[Frame]
-    veils: Sequence[Veils]
+    grounds: Mapping[Frame, Ground]  # Of each frame, or of each of its parts.
     zoom: float
 
     def __post_init__(self) -> None:
         for question in ("mapped", "veil", "veil_shares", "likeness"):  # Each is asked up to three times.
             object.__setattr__(self, question, cache(partial(getattr(Evidence, question), proxy(self))))
-
-    def expect_veils(self, edition: int, footprints: Sequence[Footprint]) -> None:
-        self.veils[edition].expect(self._box(footprint, _RIM_PX) for footprint in footprints)
 
     def mapped(self, footprint: Footprint, edition: int) -> float:
         """The share of the footprint on the edition's own sheets."""
@@ -73,19 +70,17 @@ class Evidence:
         left, top = int(columns.min()), int(rows.min())
         return float(frame.coverage((left, top, columns.max() + 1, rows.max() + 1))[rows - top, columns - left].mean())
 
-    def veil_shares(self, footprint: Footprint, edition: int) -> dict[str, float]:
-        return self.veils[edition].over(self._box(footprint))
+    def veil_shares(self, footprint: Footprint, edition: int, rim_px: int = 0) -> dict[str, float]:
+        box = self._box(footprint, rim_px)
+        return self.grounds[self.frames[edition].part_at(box)].over(box)
 
     def veil(self, footprint: Footprint, edition: int) -> str | None:
         # Tint is drawn roughly round a quarter, and leaves out the corners of its outermost houses.
-        around = self.veils[edition].over(self._box(footprint, _RIM_PX))
+        around = self.veil_shares(footprint, edition, _RIM_PX)
         shares = self.veil_shares(footprint, edition) | {"tint": around["tint"]}
-        if shares["damage"] > max(shares["tint"], _VEILED["damage"]):
+        # Blank fill inside a sheet is a hole in it.
+        if shares["damage"] + shares["unmapped"] > max(shares["tint"], _VEILED["damage"]):
             return "damage"
-        frame, side = self.frames[edition], max(footprint.logits.shape) + 4 * _RIM_PX
-        ground = frame.sample(footprint.x - 2 * _RIM_PX, footprint.y - 2 * _RIM_PX, side, self.zoom)
-        if is_pink(cv2.blur(ground, (5, 5)), frame.print_at(self._box(footprint)).paper):
-            return "tint"
         return next((kind for kind, least in _VEILED.items() if shares[kind] > least), None)
 
     def is_too_coarse(self, footprint: Footprint, seen: int, edition: int) -> bool:
@@ -93,7 +88,7 @@ class Evidence:
         box, side = self._box(footprint), sqrt(footprint.area) / self.zoom
         zooms = [self.frames[e].part_at(box).symbol_zoom for e in (seen, edition)]
         pixels = [self.frames[e].print_at(box).scan_px for e in (seen, edition)]
-        by_scale = zooms[0] > 1.3 * zooms[1] and side * zooms[1] < _SMALLEST_PX
+        by_scale = zooms[0] > OTHER_SCALE * zooms[1] and side * zooms[1] < _SMALLEST_PX
         return by_scale or (pixels[1] > 1.3 * pixels[0] and side < _SMALLEST_SCAN_PX * pixels[1])
 
     def likeness(self, footprint: Footprint, seen: int, edition: int, slip: int = SLIP_PX) -> Likeness:
@@ -145,7 +140,7 @@ class Evidence:
         return np.asarray(cv2.transform(rgb.astype(np.float32), np.c_[np.diag(-1 / ground), np.ones(3)]))
 
     def _box(self, footprint: Footprint, pad: float = 0) -> Box:
-        return tuple((np.add(footprint.box, [-pad, -pad, pad, pad]) / self.zoom).tolist())
+        return padded(footprint.box, 1 / self.zoom, pad / self.zoom)
 
 
 def _painted(footprints: Sequence[Footprint], x: int, y: int, side: int) -> NDArray[np.uint8]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 Item = TypeVar("Item")
-_OUTSIDE = -8.0
+OUTSIDE = -8.0  # The logit of what is surely background.
 _BUCKET_PX = 64
 
 
@@ -31,10 +31,14 @@ class Footprint:
         count, parts, stats, _ = cv2.connectedComponentsWithStats((logits > 0).astype(np.uint8), connectivity=4)
         if count == 1:
             return None
-        best = 1 + int(stats[1:, cv2.CC_STAT_AREA].argmax())
-        left, top, width, height = stats[best, :4].tolist()
-        own = np.full(np.add(logits.shape, 2), _OUTSIDE, np.float32)
-        own[1:-1, 1:-1] = np.where(parts == best, logits, -np.abs(logits) - 1e-3)
+        return cls.of(parts == 1 + stats[1:, cv2.CC_STAT_AREA].argmax(), logits, x, y)
+
+    @classmethod
+    def of(cls, mask: NDArray[np.bool_], logits: NDArray[np.float32], x: int, y: int) -> "Footprint":
+        """A part of a window's mask. The logits around it are kept, as they place its edge within the pixel."""
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        own = np.full(np.add(logits.shape, 2), OUTSIDE, np.float32)
+        own[1:-1, 1:-1] = np.where(mask, logits, -np.abs(logits) - 1e-3)
         return cls(x + left - 1, y + top - 1, own[top : top + height + 2, left : left + width + 2].copy())
 
     @cached_property
@@ -63,11 +67,25 @@ class Footprint:
     def moved(self, right: int, down: int) -> "Footprint":
         return Footprint(self.x + right, self.y + down, self.logits)
 
+    def enlarged(self, zoom: float) -> "Footprint | None":
+        """On the grid enlarged by `zoom`."""
+        if zoom == 1:
+            return self
+        corner = np.floor(np.multiply([self.x, self.y], zoom)).astype(int)
+        size = np.ceil(np.multiply(self.logits.shape[::-1], zoom)).astype(int) + 1
+        view = np.c_[np.eye(2) / zoom, (corner + 0.5) / zoom - 0.5 - [self.x, self.y]]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        logits = np.asarray(
+            cv2.warpAffine(self.logits, view, size.tolist(), flags=flags, borderValue=OUTSIDE), np.float32
+        )
+        return Footprint.of(logits > 0, logits, *corner.tolist()) if logits.max() > 0 else None
+
     def within(self, x0: int, y0: int, x1: int, y1: int) -> NDArray[np.bool_]:
         return self.mask[max(y0 - self.y, 0) : max(y1 - self.y, 0), max(x0 - self.x, 0) : max(x1 - self.x, 0)]
 
     def shared_area(self, other: "Footprint") -> int:
-        common = (*np.maximum(self.box, other.box)[:2].tolist(), *np.minimum(self.box, other.box)[2:].tolist())
+        a, b = self.box, other.box
+        common = max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
         if common[0] >= common[2] or common[1] >= common[3]:
             return 0
         return int(np.count_nonzero(self.within(*common) & other.within(*common)))
@@ -79,11 +97,16 @@ class Footprint:
     def __or__(self, other: "Footprint") -> "Footprint":
         x, y = min(self.x, other.x), min(self.y, other.y)
         right, bottom = np.maximum(self.box, other.box)[2:] + 1
-        logits = np.full((bottom - y, right - x), _OUTSIDE, np.float32)
+        logits = np.full((bottom - y, right - x), OUTSIDE, np.float32)
         for part in (self, other):
             target = logits[part.y - y :, part.x - x :][: part.logits.shape[0], : part.logits.shape[1]]
             np.maximum(target, part.logits, out=target)
         return Footprint(x, y, logits)
+
+
+def padded(box: Box, zoom: float, pad: float) -> Box:
+    """Enlarged, and then grown on every side."""
+    return box[0] * zoom - pad, box[1] * zoom - pad, box[2] * zoom + pad, box[3] * zoom + pad
 
 
 def box_iou(a: Box, b: Box) -> float:

@@ -1,6 +1,6 @@
 """One edition's pixels, read at any enlargement on a grid that no chunk boundary affects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, floor
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from model_core.footprint import Box
-from model_core.paper import Colour, ground_colours, paper_colour
+from model_core.paper import Colour, ground_colours, on_standard_paper, paper_colour
 
 PAPER = 255
 
@@ -64,6 +64,17 @@ class Frame:
     def _within(self, array: NDArray[Any], bounds: tuple[int, int, int, int]) -> NDArray[Any]:
         (x0, y0, x1, y1), (left, top) = bounds, self.origin_xy
         return _cut(array, y0 - top, x0 - left, (y1 - y0, x1 - x0), beyond=0)
+
+    @cached_property
+    def on_standard_paper(self) -> "Frame":
+        """With the paper of every sheet brought to one colour, so that a faint tint is told from yellowed paper."""
+        if self.sheets is None:
+            return replace(self, pixels=on_standard_paper(self.pixels, self._own_print.paper))
+        pixels = self.pixels.copy()
+        for number, own in self.prints.items():
+            if (is_own := self.sheets == number).any():
+                cv2.copyTo(on_standard_paper(self.pixels, own.paper), is_own.view(np.uint8), pixels)
+        return replace(self, pixels=pixels)
 
     @cached_property
     def antialiased(self) -> NDArray[np.uint8]:

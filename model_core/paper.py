@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 Colour = tuple[float, float, float]
 VEILS = ("tint", "lettering", "damage")  # What can lie on the paper in place of a building.
+GROUNDS = ("open", *VEILS, "unmapped")
 WHITE_PAPER = 255.0, 255.0, 255.0
 STANDARD_PAPER = 230  # Below white, so that a hole, which is brighter than the paper, still shows.
 _TILE_PX = 32
-_PINK, _YELLOW = 0.015, 0.75
 
 
 def ground_colours(image: NDArray[np.uint8]) -> NDArray[Any]:
@@ -31,11 +31,3 @@ def paper_colour(grounds: NDArray[Any]) -> Colour | None:
 
 def on_standard_paper(image: NDArray[Any], paper: Colour) -> NDArray[np.uint8]:
     return np.asarray(cv2.transform(image, np.diag(STANDARD_PAPER / np.array(paper))), np.uint8)
-
-
-def is_pink(image: NDArray[Any], paper: Colour) -> bool:
-    """Whether the ground between the lines is, however faintly. Contours make it yellower than a red screen does."""
-    greens = np.ascontiguousarray(image[..., 1])
-    light = greens >= np.bincount(greens.ravel()).cumsum().searchsorted(0.7 * greens.size)
-    red, green, blue = np.divide(cv2.mean(image, light.view(np.uint8))[:3], paper)
-    return bool(red - green > _PINK and green - blue < _YELLOW * (red - green))

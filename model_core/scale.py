@@ -1,7 +1,14 @@
 """How large a map's symbols are in an image, and the zoom between two such sizes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from math import log2
 
+READER_DPI = 400  # The reader sees any map as it would a topographic sheet scanned at this resolution.
+ZOOM_RANGE = 0.125, 3.2  # Of a measured zoom.
+OTHER_SCALE = 1.5  # Sheets whose symbols differ by this factor on the ground are of different scales.
+_HINT_OCTAVES = 0.3  # A hint that is further from the measured zoom is wrong, or the map is no topographic one.
+_STEPS_AN_OCTAVE = 3
 _SAME_ZOOM = 0.12  # A model copes with this much, and unzoomed pixels are sharper.
 
 
@@ -25,3 +32,11 @@ class Scale:
         elif self.pixel_m and source.pixel_m:
             zoom = source.pixel_m / self.pixel_m
         return 1.0 if abs(zoom - 1) < _SAME_ZOOM else float(f"{zoom:.3g}")
+
+
+def rounded_zoom(measured: float, dpis: Iterable[float | None]) -> float:
+    """What the first of these hints gives, if it is near. Sheets of one series then mostly come to the very same zoom."""
+    hints = [READER_DPI / dpi for dpi in dpis if dpi]
+    steps = round(log2(measured) * _STEPS_AN_OCTAVE)
+    zoom = next((hint for hint in hints if abs(log2(hint / measured)) < _HINT_OCTAVES), 2 ** (steps / _STEPS_AN_OCTAVE))
+    return float(f"{min(max(zoom, ZOOM_RANGE[0]), ZOOM_RANGE[1]):.2g}")

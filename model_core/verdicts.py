@@ -6,7 +6,7 @@
 from itertools import pairwise
 from statistics import fmean, median
 
-from model_core.confidence import confidence, is_plain, traits
+from model_core.confidence import confidence, traits
 from model_core.evidence import SLIP_PX, SURROUNDINGS_PX, Evidence
 from model_core.footprint import BoxIndex, Footprint
 from model_core.tracks import Track
@@ -31,10 +31,8 @@ def settled(tracks: list[Track], evidence: Evidence, min_confidence: float) -> l
     return series.tracks()
 
 
-def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
+def weighed(tracks: list[Track], evidence: Evidence, weights: dict[str, float]) -> list[Track]:
     """Whole, and with their confidence. Surer ones have their way where two read the same ink differently."""
-    for edition in range(len(evidence.frames)):
-        evidence.expect_veils(edition, [own for track in tracks if (own := _in_question(track, edition))])
     for track in tracks:
         _drop_baseless(track, evidence)
     series = _Series([track for track in tracks if track.footprints], evidence)
@@ -44,16 +42,8 @@ def weighed(tracks: list[Track], evidence: Evidence) -> list[Track]:
         series.extend(track)
     for track in series.tracks():
         track.unknown = series.doubts(track)
-        track.confidence = confidence(traits(track, evidence))
+        track.confidence = confidence(traits(track, evidence), weights)
     return series.tracks()
-
-
-def _in_question(track: Track, edition: int) -> Footprint | None:
-    """Its footprint, unless the edition merely confirms it."""
-    best = max(track.footprints, key=track.detected.__getitem__, default=None)
-    is_detected = edition in track.footprints and track.detected[edition] >= _DETECTED
-    is_confirmed = is_detected and (edition != best or is_plain(track))
-    return None if best is None or is_confirmed else track.footprints[best]
 
 
 def _is_building(track: Track, min_confidence: float) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from model_core.card import LAYER_NAME, SEGMENTERS, STARTER, ModelCard
+from model_core.card import LAYER_NAME, SEGMENTERS, STARTER, ModelCard, model_folder
 from model_core.errors import BadLabels, BadModel
 from model_core.examples import Example
 from model_core.training.destination import Destination
@@ -36,12 +36,12 @@ def train(
 
     The budget runs from `started`, a reading of `time.monotonic`, or from now.
     """
-    started, start = started or time.monotonic(), Path(model) if model else None
+    started, start = started or time.monotonic(), model_folder(model) if model else None
     if start:
         known = ModelCard.read(start)
         if layer and not known.layer:
             raise BadModel(f"{start}: finds buildings, so it cannot start a layer. Leave out --model or --layer.")
-        if segmenter not in (None, known.segmenter):
+        if known.layer and segmenter not in (None, known.segmenter):
             raise BadModel(f"{start}: its segmenter is {known.segmenter}. Leave out --model or --segmenter.")
         layer = layer or known.layer
     check_choices(layer, segmenter, minutes)
@@ -49,9 +49,13 @@ def train(
     destination.check()
     training, validation = split(source, layer, seed)
 
+    from model_core.reading.zoom import at_measured_scale
     from model_core.training.few_shot import first_card, train_model
     from model_core.training.stint import Budget
 
+    if not layer and ModelCard.read(start or STARTER).reader:
+        measured = at_measured_scale([*training, *validation])
+        training, validation = measured[: len(training)], measured[len(training) :]
     return train_model(
         first_card(training, layer, start, segmenter),
         training,
@@ -71,7 +75,7 @@ def check_choices(layer: str | None, segmenter: str | None, minutes: float) -> N
         raise BadSettings(f"--layer: '{layer}' cannot name a folder. Use up to 64 letters, digits, _ and -.")
     if segmenter not in (None, *SEGMENTERS):
         raise BadSettings(f"--segmenter: there is no '{segmenter}'. Choose from {', '.join(SEGMENTERS)}.")
-    if not layer and segmenter not in (None, "sam2"):
+    if not layer and segmenter:
         raise BadSettings(f"--segmenter: {segmenter} is a network for layers. Give --layer NAME, or leave it out.")
 
 
@@ -92,7 +96,7 @@ def evaluate(
     source: Source, model: str | Path = STARTER, *, min_area: int = 0, pictures: str | Path | None = None
 ) -> dict[str, Any]:
     """A model's scores. Of MapSAM's layout, `test/` is scored, or failing that `val/`."""
-    card = ModelCard.read(Path(model))
+    card = ModelCard.read(model := model_folder(model))
     picture = Path(pictures) if pictures else None
     if picture and (picture.suffix.lower() != ".png" or picture.is_dir()):
         raise BadSettings(f"--pictures: {picture} is not the name of a PNG file. Give one that ends in .png.")
@@ -104,9 +108,11 @@ def evaluate(
 
     from model_core import evaluation
     from model_core.loading import load
+    from model_core.reading.zoom import at_measured_scale
 
     of_lines = bool(card.layer) and evaluation.are_lines(parts[part])
-    scores = evaluation.evaluate(load(Path(model)), parts[part], of_lines=of_lines, speck_px=min_area)
+    examples = at_measured_scale(parts[part]) if card.reader else parts[part]
+    scores = evaluation.evaluate(load(model), examples, of_lines=of_lines, speck_px=min_area)
     if picture:
         with replacing(picture) as draft:
             scores.gallery.picture().save(draft)

@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,7 @@ def plan(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a run would do and cost, and every problem of the catalogue. Reads headers only."""
+    """Show what a run would do and cost, and every problem of the catalogue."""
     from pipeline.run.forecast import forecast
     from pipeline.run.settings import read_settings
 
@@ -45,11 +46,15 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     if "sheets" in found:
         grid = f"{found['crs'][:60]} at {found['resolution_m']:g} m"
         yield f"{_counted(found['sheets'], 'sheet')} of {_counted(len(found['years']), 'year')}, on a grid in {grid}\n"
-        yield f"{'year':<6}{'sheets':>8}{'km²':>12}"
-        yield from (f"{row['year']:<6}{row['sheets']:>8,}{row['km2']:>12,.1f}" for row in found["years"])
+        yield f"{'year':<6}{'sheets':>8}{'km²':>12}  zoom"
+        zooms = defaultdict(list)
+        for sheet in found["zooms"]:
+            zooms[sheet["year"]].append(sheet)
+        for row in found["years"]:
+            yield f"{row['year']:<6}{row['sheets']:>8,}{row['km2']:>12,.1f}  {_zooms(zooms[row['year']])}"
         yield ""
         yield from _gaps(found["gaps"])
-        if found["without_scale"]:
+        if found["without_scale"] and any(sheet["basis"] == "by scale" for sheet in found["zooms"]):
             yield f"No scale is given for {_counted(found['without_scale'], 'sheet')}: taken as scans of about 500 dpi."
         low, usual, high = (_duration(seconds) for seconds in found["seconds"].values())
         yield f"Chunks: {found['chunks']:,}"
@@ -57,6 +62,12 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"Time: about {usual} on {_counted(found['workers'], 'core')} ({low} for open country, {high} for town)"
     yield f"Problems: {len(found['problems']) or 'none'}"
     yield from (f"  {problem}" for problem in found["problems"])
+
+
+def _zooms(sheets: list[dict[str, Any]]) -> str:
+    least, most = (pick(sheet["zoom"] for sheet in sheets) for pick in (min, max))
+    span = f"{least:g}" if least == most else f"{least:g} to {most:g}"
+    return f"{span} ({', '.join(sorted({sheet['basis'] for sheet in sheets}))})"
 
 
 def _gaps(gaps: dict[str, Any]) -> Iterator[str]:

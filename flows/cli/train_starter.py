@@ -1,16 +1,34 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from flows.cli.options import NewModelOption
+from pipeline.errors import BadSettings
+
 
 def train_starter(
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder for the model.")],
-    effort: Annotated[float, typer.Option(min=0, help="Multiplies the number of training steps.")] = 1.0,
+    out: NewModelOption,
+    sheets: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Real scans to learn from as well.")] = None,
+    effort: Annotated[float, typer.Option(min=0, max=1000, help="Multiplies the number of training steps.")] = 1.0,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the maps and the weights.")] = 0,
+    mapsam2: Annotated[bool, typer.Option("--mapsam2", help="Train the detector and tracker instead.")] = False,
 ) -> None:
-    """Train the starter model again, on synthetic maps alone."""
-    from model_core.training import starter
+    """Train the starter model again, with no labels."""
+    from flows.progress import show_log
+    from pipeline.labels.real_sheets import read_real_sheets
 
-    starter.train_starter(out, effort=effort, seed=seed)
-    print(f"Model: {out}. Use it with: mapstrata run CATALOGUE --out OUT --model {out}")
+    show_log()
+    if mapsam2 and sheets:
+        raise BadSettings("--sheets: --mapsam2 learns from synthetic maps alone. Leave out one of the two.")
+    real = read_real_sheets(sheets) if sheets else []
+    if mapsam2:
+        from model_core.training.mapsam2 import train_mapsam2
+
+        train_mapsam2(out, effort=effort, seed=seed)
+    else:
+        from model_core.training import starter
+
+        starter.train_starter(out, real, effort=effort, seed=seed)
+    print(f"Model: {out}. Use it with: mapstrata run CATALOGUE --out OUT --model {shlex.quote(str(out))}")

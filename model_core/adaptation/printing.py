@@ -20,13 +20,13 @@ from model_core.evaluation import painted
 from model_core.examples import Labelled
 from model_core.footprint import Box
 from model_core.frame import Frame
-from model_core.model import BuildingModel
 from model_core.paper import STANDARD_PAPER
+from model_core.reading.model import ReaderModel
 from model_core.training.mistakes import true_boxes
 from model_core.training.pseudo import Stamp, add_buildings, erase, grown, paper_pixels, stamps_of
 from model_core.verdicts import weighed
 
-_SURE, _POSSIBLE = 0.8, 0.3  # Confidence of a track, and score of a detection.
+_SURE, _POSSIBLE = 0.8, 0.3  # Confidence of a track, and score of an instance.
 _PAIRS = 48
 _FOOTPRINTS, _LARGEST_PX, _SMALLEST_PX = 3000, 100, 4
 _DEPTHS_PX = np.arange(-2.5, 5, 0.5)  # From outside a building's edge to well within.
@@ -82,7 +82,7 @@ def _depth(mask: NDArray[np.uint8]) -> NDArray[Any]:
 
 
 def printed_buildings(material: Material, rng: Generator) -> list[Pair]:
-    model = BuildingModel(STARTER, None, pick_device())
+    model = ReaderModel(STARTER, pick_device())
     readings = {s: [_read(model, view) for view in (s.image, _in_black(s.image))] for s in material.sheets}
     scenes = []
     for sample in material.sheets:
@@ -141,17 +141,17 @@ def _solid(image: NDArray[np.uint8]) -> NDArray[Any]:
 
 
 def _in_black(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Every ink as black. The starter knows buildings of a few colours only."""
+    """Every ink as black. The starter knows buildings best in that."""
     light = (image / paper_pixels(image).mean(axis=0).clip(1)).min(axis=2)
     darkest = min(np.percentile(light, 2), 0.6)
     return np.asarray(np.dstack([np.interp(light, [darkest, 1], [40, STANDARD_PAPER])] * 3), np.uint8)
 
 
-def _read(model: BuildingModel, image: NDArray[np.uint8]) -> _Reading:
+def _read(model: ReaderModel, image: NDArray[np.uint8]) -> _Reading:
     frame, (height, width) = Frame(image), image.shape[:2]
     tracks, evidence = model.track([frame], (0, 0, width, height))
-    sure = [track for track in weighed(tracks, evidence) if track.confidence >= _SURE]
-    boxes = [d.box for d in model.detections(frame, (0, 0, width, height), 1) if d.score >= _POSSIBLE]
+    boxes: list[Box] = [track.footprints[0].box for track in tracks if track.scores[0] >= _POSSIBLE]
+    sure = [track for track in weighed(tracks, evidence, model.confidence_weights) if track.confidence >= _SURE]
     return _Reading(painted(sure, 1, 1, height, width)[0], len(sure), boxes)
 
 

@@ -15,12 +15,12 @@ from model_core.card import CARD_FILE, LAYER_FILE, ModelCard
 from model_core.device import device_of, fastest_precision, freeze
 from model_core.errors import BadModel
 from model_core.examples import cells
+from model_core.footprint import OUTSIDE
 from model_core.frame import Frame
 from model_core.layers.segmenters import STRIDE_PX, new_segmenter
 from model_core.tensors import read_tensors
 
 Bounds = tuple[int, int, int, int]
-OUTSIDE = -8.0  # The logit of ground that no sheet covers.
 _CONTEXT_PX = 64
 _PIECE_PX = {"cpu": 768, "cuda": 4096}
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from model_core.batches import batch_size
 from model_core.card import LAYER_FILE, SEEDS_FILE, ModelCard
 from model_core.device import fastest_precision, freeze
+from model_core.footprint import OUTSIDE
 from model_core.frame import Frame
 from model_core.layers.bank import MemoryBank, keys_of
-from model_core.layers.model import OUTSIDE, Bounds, Canvas, LayerModel
+from model_core.layers.model import Bounds, Canvas, LayerModel
 from model_core.layers.network import TILE_LEAD_PX, TILE_PX, LayerNetwork
 from model_core.tensors import merge_lora, read_tensors
 

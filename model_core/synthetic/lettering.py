@@ -16,17 +16,17 @@ from model_core.synthetic.style import Style
 from model_core.synthetic.town import Town
 
 # Matplotlib ships these, so the lettering is the same on every machine.
-_SERIF = (
+SERIF = (
     "STIXGeneralBolIta", "STIXGeneralItalic", "STIXGeneralBol", "STIXGeneral",
     "cmr10", "cmb10", "DejaVuSerif-BoldItalic", "DejaVuSerif-Bold", "DejaVuSerif-Italic",
 )  # fmt: skip
-_SANS = ("DejaVuSans", "DejaVuSans-Oblique", "DejaVuSans-Bold", "cmss10")
+SANS = ("DejaVuSans", "DejaVuSans-Oblique", "DejaVuSans-Bold", "cmss10")
 _ONSETS = "b br ch d f g gr h j k l m n p r s sch st t v w z".split()
 _ENDS = "a e i i o o u y en er el il ig att erg ach ied ing olz um eld".split()
 
 
 @cache
-def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
+def font(name: str, size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf"), size)
 
 
@@ -43,22 +43,27 @@ def typeset(rng: Generator, style: Style) -> NDArray[Any]:
     sans = rng.random() < (0.05 if style.family == "engraved" else 0.5)
     size = rng.uniform(26, 56) if rng.random() < 0.85 else rng.uniform(56, 95)
     size *= style.symbol_size * (0.8 if sans or text[0].isdigit() else 1)
-    name = str(rng.choice(_SANS if sans else _SERIF))
-    font = _font(name, int(size * FINE) // 4 * 4)
-    spacing = rng.choice([0, 0, 0, rng.uniform(0, 0.6)]) * font.size
-    advances = np.cumsum([font.size * 0.4] + [font.getlength(letter) + spacing for letter in text])
-    page = Image.new("L", (int(advances[-1] + font.size * 0.4), int(font.size * 1.4)))
+    name = str(rng.choice(SANS if sans else SERIF))
+    face = font(name, int(size * FINE) // 4 * 4)
+    spacing = rng.choice([0, 0, 0, rng.uniform(0, 0.6)]) * face.size
+    advances = np.cumsum([face.size * 0.4] + [face.getlength(letter) + spacing for letter in text])
+    page = Image.new("L", (int(advances[-1] + face.size * 0.4), int(face.size * 1.4)))
     for letter, x in zip(text, advances, strict=False):
-        ImageDraw.Draw(page).text((x, font.size), letter, 255, font, anchor="ls")
+        ImageDraw.Draw(page).text((x, face.size), letter, 255, face, anchor="ls")
     patch: NDArray[Any] = np.asarray(page)
     if not sans and rng.random() < 0.6:  # An engraver swells the downstrokes and leaves the hairlines.
-        stems = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((int(font.size / 9), int(font.size / 18)), np.uint8))
-        swell = int(font.size * rng.uniform(0.02, 0.06 if "Bol" in name else 0.11)) + 1
+        stems = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((int(face.size / 9), int(face.size / 18)), np.uint8))
+        swell = int(face.size * rng.uniform(0.02, 0.06 if "Bol" in name else 0.11)) + 1
         patch = np.maximum(patch, cv2.dilate(stems, np.ones((1, swell), np.uint8)))
     slant = rng.uniform(0.2, 0.45) if "Ita" not in name and "Obl" not in name and rng.random() < 0.5 else 0
     angle = rng.choice([0, 0, rng.uniform(-1.5, 1.5)])
+    return turned(patch, angle, slant=slant, width=rng.uniform(0.8, 1.15))
+
+
+def turned(patch: NDArray[Any], angle: float, *, slant: float, width: float) -> NDArray[Any]:
+    """A word slanted, widened and turned, on a patch that just holds it."""
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    matrix = turn @ [[rng.uniform(0.8, 1.15), -slant], [0, 1]]
+    matrix = turn @ [[width, -slant], [0, 1]]
     x, y, width, height = cv2.boundingRect(patch)
     corners = np.array([[x, y], [x + width, y], [x, y + height], [x + width, y + height]]) @ matrix.T
     extent = np.ceil(np.ptp(corners, axis=0)).astype(int) + 1

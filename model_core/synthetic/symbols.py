@@ -52,7 +52,7 @@ def draw_bands(rng: Generator, plates: Plates, town: Town, style: Style) -> None
             plates["black"].stroke(casing, style.pen * rng.uniform(0.4, 1.2))
 
 
-def _scatter(rng: Generator, low: Curve, size: Curve, spacing: float, jitter: float) -> Curve:
+def scatter(rng: Generator, low: Curve, size: Curve, spacing: float, jitter: float) -> Curve:
     points = np.mgrid[0 : size[0] : spacing, 0 : size[1] : spacing].reshape(2, -1).T + low
     return np.asarray(points + rng.uniform(-jitter, jitter, points.shape) * spacing)
 
@@ -72,18 +72,18 @@ def _cover(rng: Generator, plates: Plates, area: Feature, style: Style) -> None:
     pattern, stencil = (Plate(size[0], size[1], low.tolist()) for _ in range(2))
     unit, ink = style.symbol_size, "black"
     if area.kind == "wood":
-        trees = _scatter(rng, low, size, rng.uniform(13, 22) * unit, 0.45)
+        trees = scatter(rng, low, size, rng.uniform(13, 22) * unit, 0.45)
         pattern.dots(trees, rng.uniform(1.6, 3.8, len(trees)) * unit, ring=True)
     if area.kind in ("wood", "sand"):
         spacing = rng.uniform(6.5, 12) if area.kind == "wood" else rng.uniform(4, 7)
-        stipple = _scatter(rng, low, size, spacing * unit, 0.5)
+        stipple = scatter(rng, low, size, spacing * unit, 0.5)
         pattern.dots(stipple, rng.uniform(0.3, rng.uniform(0.7, 1.7), len(stipple)))
     elif area.kind == "vineyard":
-        vines, way = _scatter(rng, low, size, rng.uniform(5, 9) * unit, 0.05), heading(rng.uniform(0, 3))
+        vines, way = scatter(rng, low, size, rng.uniform(5, 9) * unit, 0.05), heading(rng.uniform(0, 3))
         pattern.stroke(np.stack([vines, vines + way * rng.uniform(1, 5)], axis=1), style.pen * 0.8)
     else:
         ink = "blue" if rng.random() < 0.8 else "black"
-        reeds = _scatter(rng, low, size, 4.0 if area.kind == "lake" else 11.0, 0.4 * (area.kind == "marsh"))
+        reeds = scatter(rng, low, size, 4.0 if area.kind == "lake" else 11.0, 0.4 * (area.kind == "marsh"))
         pattern.stroke(np.stack([reeds, reeds + [7, 0]], axis=1), 1.2)
     stencil.fill([area.curve])
     plates[ink].stamp(pattern.pixels & stencil.pixels, low)
@@ -199,7 +199,7 @@ def _point_symbol(rng: Generator, plates: Plates, at: Curve, style: Style) -> No
     elif kind == 3:  # Well, or the ring of a route number.
         plates[rng.choice(["black", "blue", "red"])].dots(at[None], size * rng.choice([0.6, 3]), ring=True)
     else:  # Orchard.
-        trees = _scatter(rng, at, rng.uniform(10, 60, 2), rng.uniform(9, 15), 0.1)
+        trees = scatter(rng, at, rng.uniform(10, 60, 2), rng.uniform(9, 15), 0.1)
         plates["black" if kind == 4 else "green"].dots(trees, rng.uniform(1.2, 2.4), ring=rng.random() < 0.6)
 
 

@@ -11,37 +11,43 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from model_core.card import FORMAT, SEGMENTERS, STARTER, ModelCard, model_digest, sha256
+from model_core.card import FORMAT, MAPSAM2, SEGMENTERS, STARTER, ModelCard, model_digest, sha256
 from model_core.device import pick_device
 from model_core.examples import Example
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
 from model_core.scale import Scale
-from model_core.training.buildings import BuildingTrainee
 from model_core.training.destination import Destination
 from model_core.training.layer import LayerTrainee
+from model_core.training.reader_tuning import ReaderTrainee
 from model_core.training.sam_layer import SamLayerTrainee
-from model_core.training.scale import least_area_px, pick_scale
+from model_core.training.scale import least_area_px, pick_scale, reader_dpi
 from model_core.training.session import ModelTrainee, Session
 from model_core.training.stint import Budget, Progress
+from model_core.training.tracker_tuning import TrackerTrainee
 
 log = logging.getLogger(__name__)
 _NAMES_RECORDED = 200
 
 
 def first_card(examples: Sequence[Example], layer: str | None, start: Path | None, segmenter: str | None) -> ModelCard:
-    """A model that is being refined keeps its scale and its network. The labels choose the rest."""
-    if not start or start.resolve() == STARTER.resolve():
-        return new_card(examples, pick_scale(examples, buildings=not layer), layer, segmenter)
+    """A model that is being refined keeps its network, and its scale unless it is shipped. The labels choose the rest."""
+    if layer and not start:
+        return new_card(examples, pick_scale(examples, buildings=False), layer, segmenter)
+    start = (start or STARTER).resolve()
     card = replace(ModelCard.read(start), layer=layer, format=FORMAT, training={})
     if layer:
         return replace(card, cleaning_px=0, least_area_px=least_area_px(examples, card))
-    return replace(card, min_confidence=ModelCard.read(STARTER).min_confidence)
+    if start == STARTER.resolve():
+        return replace(card, dpi=reader_dpi(examples))
+    if start == MAPSAM2.resolve():
+        return replace(card, **asdict(pick_scale(examples, buildings=True)))
+    return replace(card, min_confidence=0)
 
 
 def new_card(examples: Sequence[Example], scale: Scale, layer: str | None, segmenter: str | None) -> ModelCard:
     if not layer:
         return replace(ModelCard.read(STARTER), **asdict(scale), format=FORMAT, training={})
-    card = ModelCard(base=BASE_REPOSITORY, layer=layer, lora_rank=0, memory_layers=0, **asdict(scale))
+    card = ModelCard(base=BASE_REPOSITORY, layer=layer, **asdict(scale))
     card = replace(card, least_area_px=least_area_px(examples, scale))
     if segmenter == "sam2":
         return replace(card, encoder_blocks=8, lora_rank=4, memory_layers=1)
@@ -117,7 +123,9 @@ def trained(
 def _trainee(
     card: ModelCard, examples: Sequence[Example], start: Path | None, rng: Generator, device: torch.device
 ) -> ModelTrainee:
-    kind: Any = BuildingTrainee if not card.layer else SamLayerTrainee if card.segmenter == "sam2" else LayerTrainee
+    kind: Any = ReaderTrainee if card.reader else TrackerTrainee
+    if card.layer:
+        kind = SamLayerTrainee if card.segmenter == "sam2" else LayerTrainee
     return kind(card, examples, start=start or (None if card.layer else STARTER), rng=rng, device=device)
 
 

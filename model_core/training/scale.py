@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from model_core.examples import Example
 from model_core.metrics import connected
-from model_core.scale import Scale
+from model_core.scale import READER_DPI, Scale
 from model_core.training.mistakes import true_boxes
 
-_BUILDING_PX, _FAMILIAR_BUILDING_PX = 16, (11, 26)  # The starter's median extent, and those that it copes with.
+_BUILDING_PX, _FAMILIAR_BUILDING_PX = 16, (11, 26)  # A tracker's median extent, and those that it copes with.
+_READABLE_PX = 9, 64  # Those that the reader copes with.
 _NARROW_PX = 10  # The narrow parts of a layer, or of its gaps, are shown at this width.
 _HAIRLINE_PX = 4  # Only what is narrower than this is enlarged.
 _SYMBOL_PX = 32  # Small features, such as bridges, are not reduced below this extent.
@@ -22,12 +23,7 @@ _MOST_TILES = 200
 
 def pick_scale(examples: Sequence[Example], *, buildings: bool) -> Scale:
     reference = Counter(scale for example in examples for scale in example.scales).most_common(1)[0][0]
-    pieces = (
-        (labels if buildings else connected(labels[None])[0], zoom)
-        for labels, _, zoom in _editions(examples, reference)
-    )
-    extents = [(box[2:] - box[:2]).max() * zoom for ids, zoom in pieces for box in true_boxes(ids).values()]
-    typical = np.median(extents or [2])
+    typical = _typical_px(examples, reference, buildings)
     if buildings:
         zoom = 1 if _FAMILIAR_BUILDING_PX[0] <= typical <= _FAMILIAR_BUILDING_PX[1] else _BUILDING_PX / typical
     else:
@@ -35,6 +31,21 @@ def pick_scale(examples: Sequence[Example], *, buildings: bool) -> Scale:
         zoom = _NARROW_PX / narrow if narrow > 1.25 * _NARROW_PX else max(_HAIRLINE_PX / narrow, 1)
         zoom = max(zoom, min(_SYMBOL_PX / typical, 1))
     return reference.enlarged(float(f"{np.clip(zoom, 0.2, 4 if buildings else 2):.2g}"))
+
+
+def reader_dpi(examples: Sequence[Example]) -> float:
+    """The starter's, unless the labels show that the zoom which was measured on these maps is far off."""
+    typical = _typical_px(examples, Scale(dpi=READER_DPI), buildings=True)
+    return float(f"{READER_DPI * np.clip(np.clip(typical, *_READABLE_PX) / typical, 0.25, 3):.3g}")
+
+
+def _typical_px(examples: Sequence[Example], scale: Scale, buildings: bool) -> float:
+    """The median extent of what is labelled."""
+    pieces = (
+        (labels if buildings else connected(labels[None])[0], zoom) for labels, _, zoom in _editions(examples, scale)
+    )
+    extents = [(box[2:] - box[:2]).max() * zoom for ids, zoom in pieces for box in true_boxes(ids).values()]
+    return float(np.median(extents or [2]))
 
 
 def least_area_px(examples: Sequence[Example], scale: Scale) -> int:

@@ -1,4 +1,4 @@
-"""Endless variations of a user's few labelled tiles, at the model's scale, for the detector and the tracker."""
+"""Endless variations of a user's few labelled tiles, at the model's scale."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,151 +1,81 @@
-"""The recipe for the starter model, which sees synthetic maps and nothing else."""
+"""The recipe for the starter: synthetic maps first, and then also real sheets that it labels itself."""
 
-import logging
-import os
-import shutil
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
-from multiprocessing import get_context
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from math import ceil, inf
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from model_core.card import DETECTOR_FILE, TRACKER_FILE, VEILS_FILE, ModelCard
-from model_core.detector import load_detector, new_detector
-from model_core.device import freeze, pick_device
-from model_core.errors import BadModel
-from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
-from model_core.sam.network import Sam2
-from model_core.tensors import merge_lora, read_tensors, write_tensors
-from model_core.training.adapt_sam import make_trainable
-from model_core.training.detector import detector_learner
-from model_core.training.distil import imitation_learner, student_of
-from model_core.training.loop import Course, fit
-from model_core.training.mistakes import Critic
-from model_core.training.supply import synthetic_supply
-from model_core.training.tracker import tracker_learner
-from model_core.training.veils import veil_learner
-from model_core.veils import new_veil_network
+from model_core.card import READER_FILE, ModelCard
+from model_core.device import pick_device
+from model_core.reading.network import Reader
+from model_core.scale import READER_DPI
+from model_core.tensors import write_tensors
+from model_core.training.crops import Lesson
+from model_core.training.destination import Destination
+from model_core.training.lessons import synthetic_lesson
+from model_core.training.reader import reader_learner
+from model_core.training.real_ink import RealSheet, real_lessons, teacher_of
+from model_core.training.stint import Budget, Progress, Stint
+from model_core.training.supply import recycled
 
-# Steps in each round. Every round after the first dwells on the mistakes of the detector before it.
-_STEPS = {"detector": (22_000, 10_000, 1_600), "tracker": (5_000, 2_400, 380)}
-_TEACHER_LORA_RANK, _TEACHER_MEMORY_LAYERS = 4, 2
-_RATES = (1.0, 0.35, 0.15)
-_VEIL_STEPS = 9_000
-_STUDENT_STEPS = {"imitation": 1_200, "tracking": 12_000, "odd inks": 4_500, "events": 16_000}
-_ODD_INKS = 0.4  # Hiera knows a shape in any colour. A student has to be shown.
-_EVENTFUL, _EVENTS_RATE = 0.3, 0.6
+STEPS, _BATCHES_A_STEP = 3000, 10
+_LABELLING_AT = (0.35, 0.55, 0.75)  # Shares of the training, at each of which the real sheets are labelled anew.
+_REAL_SHARE, _REAL_LESSONS = 0.2, 1000
 
 
-def starter_card(effort: float, seed: int) -> ModelCard:
-    steps = {part: [max(round(count * effort), 1) for count in rounds] for part, rounds in _STEPS.items()}
-    steps["student"] = [max(round(count * effort), 1) for count in _STUDENT_STEPS.values()]
-    training = {"data": "synthetic", "seed": seed, "steps": steps}
-    return ModelCard(
-        base=BASE_REPOSITORY,
-        dpi=500,
-        distilled=True,
-        lora_rank=0,
-        memory_layers=1,
-        presence_bias=3.0,
-        min_confidence=0.25,
-        training=training,
-    )
+class _Trainee:
+    def __init__(self, rng: Generator, first: int) -> None:
+        self.network, self.real = Reader().to(pick_device()), list[Lesson]()
+        synthetic = recycled(rng, lambda: [synthetic_lesson(rng)], reuse=25, first=first)
+
+        def draw() -> Lesson:
+            is_real = self.real and rng.random() < _REAL_SHARE
+            return self.real[rng.integers(len(self.real))] if is_real else synthetic()[0]
+
+        self.learners = {"reader": reader_learner(self.network, draw, rng)}
+
+    def step(self, pace: float) -> float:
+        return sum(self.learners["reader"].step(pace) for _ in range(_BATCHES_A_STEP)) / _BATCHES_A_STEP
 
 
-def train_starter(folder: Path, *, effort: float = 1.0, seed: int = 0) -> None:
-    """Train the detector and the tracker side by side, in rounds, then the student and the veils.
-
-    `effort` scales the steps.
-    """
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise BadModel(f"{folder}: already holds something. Choose a new or empty folder for the model.")
-    fetch_base_weights()
-    card, start = starter_card(effort, seed), None
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        for number in range(len(_RATES)):
-            out = folder / "rounds" / str(number + 1)
-            out.mkdir(parents=True)
-            for part in [pool.submit(train, out, card, number, start) for train in (_detector, _tracker)]:
-                part.result()
-            start = out
-        veil_steps = max(round(_VEIL_STEPS * effort), 1)
-        for part in [pool.submit(_student, folder, card, out), pool.submit(_veils, folder, veil_steps, seed)]:
-            part.result()
-    (out / DETECTOR_FILE).rename(folder / DETECTOR_FILE)
-    card.write(folder)
-    shutil.rmtree(folder / "rounds")
+def train_starter(out: Path, sheets: Sequence[RealSheet] = (), *, effort: float = 1.0, seed: int = 0) -> None:
+    """`effort` scales the steps. After an interruption, the same call goes on."""
+    steps, destination = max(round(STEPS * effort), 1), Destination(out, overwrite=False)
+    card = starter_card(steps * _BATCHES_A_STEP, seed, [sheet.credit for sheet in sheets])
+    key = repr((card, [(sheet.name, sheet.image.shape, sheet.zoom, sheet.ink) for sheet in sheets]))
+    destination.check()
+    with destination.claimed(hashlib.sha256(key.encode()).hexdigest()) as folder:
+        torch.manual_seed(seed)
+        rng = np.random.default_rng([seed, Progress.read(folder).step])
+        trainee = _Trainee(rng, first=min(steps, 40))
+        stint = Stint(trainee, folder, Budget(minutes=inf, steps=steps))
+        for share in (*_LABELLING_AT, 1):
+            if stint.progress.share >= share:
+                continue
+            if stint.progress.share >= _LABELLING_AT[0]:
+                trainee.real = labelled(trainee.network, sheets, ceil(_REAL_LESSONS * min(effort, 1)), rng)
+            stint.train_until(share)
+        (done := folder / "done").mkdir(exist_ok=True)
+        write_tensors(done / READER_FILE, trainee.network.state_dict(), torch.float16)
+        destination.publish(done, card)
 
 
-def _take_half_the_machine(name: str) -> None:
-    logging.basicConfig(level=logging.INFO, format=f"{name}: %(message)s", force=True)
-    torch.set_num_threads(max((os.cpu_count() or 2) // 2, 1))
-    cv2.setNumThreads(1)
+def starter_card(batches: int, seed: int, credits: Sequence[str]) -> ModelCard:
+    training = {"data": "synthetic", "seed": seed, "batches": batches}
+    if credits:
+        training |= {"data": "synthetic, and real sheets without labels", "credits": sorted(set(credits))}
+    return ModelCard(reader=True, dpi=READER_DPI, training=training)
 
 
-def _begin(
-    part: str, card: ModelCard, number: int, start: Path | None, checkpoint: Callable[[], None]
-) -> tuple[Generator, Course, Critic | None]:
-    _take_half_the_machine(f"{part}, round {1 + number} of {len(_RATES)}")
-    return (
-        np.random.default_rng([card.training["seed"], len(part), number]),
-        Course(steps=card.training["steps"][part][number], checkpoint=checkpoint, rate=_RATES[number]),
-        Critic(load_detector(start / DETECTOR_FILE, pick_device())) if start else None,
-    )
-
-
-def _detector(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
-    torch.manual_seed(card.training["seed"])
-    network = new_detector().to(pick_device())
-    if start:
-        network.load_state_dict(read_tensors(start / DETECTOR_FILE))
-    save = partial(write_tensors, folder / DETECTOR_FILE, network.state_dict(), torch.float32)
-    rng, course, critic = _begin("detector", card, number, start, save)
-    fit(detector_learner(network, synthetic_supply(rng, editions=1, reuse=12), rng, critic), course)
-
-
-def _tracker(folder: Path, card: ModelCard, number: int, start: Path | None) -> None:
-    torch.manual_seed(card.training["seed"])
-    network = Sam2(fetch_base_weights(), _TEACHER_MEMORY_LAYERS)
-    make_trainable(network, _TEACHER_LORA_RANK)
-    if start:
-        network.load_state_dict(read_tensors(start / TRACKER_FILE), strict=False)
-    tuned = {name: weight for name, weight in network.to(pick_device()).named_parameters() if weight.requires_grad}
-    rng, course, critic = _begin(
-        "tracker", card, number, start, partial(write_tensors, folder / TRACKER_FILE, tuned, torch.float16)
-    )
-    fit(tracker_learner(network, synthetic_supply(rng, editions=3, reuse=40), rng, critic), course)
-
-
-def _student(folder: Path, card: ModelCard, start: Path) -> None:
-    _take_half_the_machine("student")
-    torch.manual_seed(card.training["seed"])
-    rng, device = np.random.default_rng([card.training["seed"], len("student"), 0]), pick_device()
-    teacher = Sam2(fetch_base_weights(), _TEACHER_MEMORY_LAYERS)
-    teacher.load_state_dict(merge_lora(teacher.state_dict(), read_tensors(start / TRACKER_FILE)))
-    student = student_of(teacher, card.memory_layers).to(device)
-    freeze(teacher, device)
-    save = partial(write_tensors, folder / TRACKER_FILE, student.state_dict(), torch.float16)
-    supply, critic = synthetic_supply(rng, editions=3, reuse=150), Critic(load_detector(start / DETECTOR_FILE, device))
-    imitation, tracking, odd_inks, events = (
-        Course(steps=steps, checkpoint=save) for steps in card.training["steps"]["student"]
-    )
-    fit(imitation_learner(student, teacher, supply, rng), imitation)
-    fit(tracker_learner(student, supply, rng, critic), tracking)
-    supply = synthetic_supply(rng, editions=3, reuse=150, odd_inks=_ODD_INKS)
-    fit(tracker_learner(student, supply, rng, critic), odd_inks)
-    supply = synthetic_supply(rng, editions=3, reuse=150, odd_inks=_ODD_INKS / 2, eventful=_EVENTFUL)
-    fit(tracker_learner(student, supply, rng, critic), replace(events, rate=_EVENTS_RATE))
-
-
-def _veils(folder: Path, steps: int, seed: int) -> None:
-    _take_half_the_machine("veils")
-    torch.manual_seed(seed)
-    network = new_veil_network().to(pick_device())
-    save = partial(write_tensors, folder / VEILS_FILE, network.state_dict(), torch.float16)
-    fit(veil_learner(network, np.random.default_rng([seed, len("veils"), 0])), Course(steps=steps, checkpoint=save))
+def labelled(network: Reader, sheets: Sequence[RealSheet], count: int, rng: Generator) -> list[Lesson]:
+    """Sheets with one credit are taken for one series, and every series gets an equal share."""
+    teacher, series = teacher_of(network), Counter(sheet.credit for sheet in sheets)
+    shares = (ceil(count / len(series) / series[sheet.credit]) for sheet in sheets)
+    return [
+        own for sheet, share in zip(sheets, shares, strict=True) for own in real_lessons(teacher, sheet, share, rng)
+    ]

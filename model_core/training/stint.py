@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from dataclasses import asdict, dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -81,7 +82,7 @@ class Stint:
                 progress.step / steps if steps else progress.share + (1 - progress.share) * step_seconds / left
             )
             if self.seconds - saved > _SAVE_SECONDS:
-                self.say(f"step {progress.step}, loss {sum(losses) / len(losses):.3f}")
+                self.say(f"step {progress.step}{f' of {steps}' if steps else ''}, loss {sum(losses) / len(losses):.3f}")
                 self.save()
                 saved, losses = self.seconds, []
         if not progress.step:
@@ -96,4 +97,5 @@ class Stint:
         write_tensors(self._folder / STATE_FILE, state, note=json.dumps(asdict(self.progress)))
 
     def say(self, news: str) -> None:
-        log.info("%.1f of %.3g min, %s", self.seconds / 60, self._budget.minutes, news)
+        budget = f" of {self._budget.minutes:.3g}" if self._budget.minutes < inf else ""
+        log.info("%.1f%s min, %s", self.seconds / 60, budget, news)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -14,21 +15,24 @@ from model_core.synthetic.hazards import veiled
 from model_core.synthetic.series import Edition, make_series
 from model_core.synthetic.style import Style
 
+Item = TypeVar("Item")
 Supply = Callable[[], Sequence[Labelled]]
 
-_SIDE_PX = 384
+SIDE_PX = 384
 _EDITIONS_KEPT = 1500
 _CHANGED_PLOTS = 0.3
 # Training draws its seeds above this; tests, the demo and benchmarks stay below it.
 _FIRST_SEED = 2**32
 
 
-def recycled(rng: Generator, make: Supply, *, reuse: int, first: int) -> Supply:
+def recycled(
+    rng: Generator, make: Callable[[], Sequence[Item]], *, reuse: int, first: int
+) -> Callable[[], Sequence[Item]]:
     """Each call gives one of the latest series. There are `first` at once, and a new one every `reuse` calls or so."""
     made = [make() for _ in range(first)]
     latest = deque(made, maxlen=min(_EDITIONS_KEPT // len(made[0]), 40 * first))
 
-    def draw() -> Sequence[Labelled]:
+    def draw() -> Sequence[Item]:
         if rng.random() < 1 / reuse:
             latest.append(make())
         return latest[rng.integers(len(latest))]
@@ -53,7 +57,7 @@ def synthetic_supply(
 
     def make() -> list[Edition]:
         has_changes, has_veil = rng.random(2) < eventful if eventful else (False, False)
-        series = _series(rng, editions, restyle, _CHANGED_PLOTS if has_changes else None)
+        series = random_series(rng, editions, restyle, _CHANGED_PLOTS if has_changes else None)
         if has_veil:
             number = rng.integers(editions)
             series[number] = _hidden(rng, series[number])
@@ -70,16 +74,18 @@ def _hidden(rng: Generator, edition: Edition) -> Edition:
     return replace(edition, labels=edition.labels * (edition.veils == 0))
 
 
-def _series(rng: Generator, editions: int, restyle: Callable[[Style], Style], changes: float | None) -> list[Edition]:
+def random_series(
+    rng: Generator, editions: int, restyle: Callable[[Style], Style] = lambda style: style, changes: float | None = None
+) -> list[Edition]:
     landmarks: list[Building] = []
     if rng.random() < 0.2:
-        angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, _SIDE_PX - 60, 2)
+        angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, SIDE_PX - 60, 2)
         plot = history(rng, house(rng, np.exp(rng.uniform(np.log(50), np.log(450)))), editions)
         landmarks = [Building(tuple(o and moved(o, angle, at) for o in building.outlines)) for building in plot]
     return make_series(
         int(rng.integers(_FIRST_SEED, 2**62)),
-        _SIDE_PX,
-        _SIDE_PX,
+        SIDE_PX,
+        SIDE_PX,
         buildings=int(rng.choice([8, 20, 35, 70])),
         editions=editions,
         village=rng.choice([2, 8, 20]),

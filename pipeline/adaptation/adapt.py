@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from math import inf
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from model_core.errors import BadLabels
 from model_core.scale import Scale
 from model_core.training.destination import Destination
 from model_core.training.split import split_by_place
-from pipeline.adaptation.samples import Sampler
+from pipeline.adaptation.samples import Sampler, Zooms
 from pipeline.adaptation.sheets import chosen_sheets, placed_sheets
 from pipeline.adaptation.vectors import Vectors
 from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.archive import read_archive
 from pipeline.catalogue.sheet import Sheet
 from pipeline.errors import BadSettings, BadVectors, Problems
-from pipeline.grid import LON_LAT
+from pipeline.grid import LON_LAT, Grid
 from pipeline.learning import check_choices
+from pipeline.run.zooms import cube_zoom
 from pipeline.storage.location import Address
 
 log = logging.getLogger(__name__)
@@ -108,15 +110,13 @@ def _missing(source: str, year: int) -> BadVectors:
 def _material(
     sampler: Sampler, sheets: list[PlacedSheet], layer: str | None, year: int | None, paired: bool
 ) -> Material:
-    scales = Counter((p.sheet.year != year, bool(p.sheet.row.scale), p.sheet.scale_on(sampler.grid)) for p in sheets)
-    usual = max(scales, key=lambda kind: (*kind[:2], scales[kind]))[2]  # Old sheets of a known scale count first.
-    scale = _scale(sampler, usual, layer)
+    scale, zooms = _layer_scale(sampler, sheets, year) if layer else _building_scale(sheets, sampler.grid)
     newest = [placed for placed in sheets if placed.sheet.year == year]
-    samples = sampler.of_sheets(sheets, scale, _SAMPLES, twins=newest if paired else [])
+    samples = sampler.of_sheets(sheets, zooms, _SAMPLES, twins=newest if paired else [])
     if year:
-        today = [sample for sample in sampler.of_sheets(newest, scale, _SAMPLES, []) if _features(sample)]
+        today = [sample for sample in sampler.of_sheets(newest, zooms, _SAMPLES, []) if _features(sample)]
     else:
-        today = sampler.drawn(sampler.grid.resolution_m / scale.zoom_from(usual), _SAMPLES)
+        today = sampler.drawn(sampler.grid.resolution_m / median_high(zooms.values()), _SAMPLES)
     if not today:
         raise _missing(sampler.vectors.source, year) if year else _too_small(sampler.vectors.source)
     return Material(scale=scale, sheets=samples, today=today, contemporary=year)
@@ -126,15 +126,22 @@ def _too_small(source: str) -> BadVectors:
     return BadVectors(f"{source}: its features are smaller than a pixel of the scans. Check its CRS and --buffer.")
 
 
-def _scale(sampler: Sampler, usual: Scale, layer: str | None) -> Scale:
-    """Buildings have a size on paper, which the starter knows. Otherwise the vectors choose, as labels do."""
-    if not layer and usual.dpi:
-        return usual.enlarged(ModelCard.read(STARTER).zoom_from(usual))
+def _building_scale(sheets: list[PlacedSheet], grid: Grid) -> tuple[Scale, Zooms]:
+    """As a run reads each sheet."""
+    card = ModelCard.read(STARTER)
+    return Scale(dpi=card.dpi), {placed: cube_zoom(placed, card, grid) for placed in sheets}
+
+
+def _layer_scale(sampler: Sampler, sheets: list[PlacedSheet], year: int | None) -> tuple[Scale, Zooms]:
+    """The vectors choose, as labels do."""
+    scales = Counter((p.sheet.year != year, bool(p.sheet.row.scale), p.sheet.scale_on(sampler.grid)) for p in sheets)
+    usual = max(scales, key=lambda kind: (*kind[:2], scales[kind]))[2]  # Old sheets of a known scale count first.
     if not (drawn := sampler.drawn(sampler.grid.resolution_m, 16)):
         raise _too_small(sampler.vectors.source)
     from model_core.training.scale import pick_scale
 
-    return pick_scale([sample.example(usual, bool(layer)) for sample in drawn], buildings=not layer)
+    scale = pick_scale([sample.example(usual, True) for sample in drawn], buildings=False)
+    return scale, {placed: scale.zoom_from(placed.sheet.scale_on(sampler.grid)) for placed in sheets}
 
 
 def _features(sample: Sample) -> bool:

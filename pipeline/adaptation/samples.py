@@ -15,7 +15,6 @@ from shapely.geometry.base import BaseGeometry
 
 from model_core.adaptation.material import Sample, drawn_map
 from model_core.frame import PAPER
-from model_core.scale import Scale
 from pipeline.adaptation.vectors import Vectors
 from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.default_grid import utm_zone
@@ -23,6 +22,7 @@ from pipeline.cube.store import Layer
 from pipeline.grid import LON_LAT, Grid, Region, transformer
 from pipeline.scans.warp import SheetReader
 
+Zooms = dict[PlacedSheet, float]  # Of the grid's pixels.
 SIDE_PX = 512
 _LEAST_PX = 32
 _MOST_DRAWS = 2000
@@ -35,11 +35,11 @@ class Sampler:
     grid: Grid
     rng: Generator
 
-    def of_sheets(self, sheets: list[PlacedSheet], scale: Scale, count: int, twins: list[PlacedSheet]) -> list[Sample]:
+    def of_sheets(self, sheets: list[PlacedSheet], zooms: Zooms, count: int, twins: list[PlacedSheet]) -> list[Sample]:
         """The years take turns, and within each its sheets. `twins` is the contemporary edition, if it is wanted."""
         by_year: dict[int, list[Iterator[Sample]]] = {}
         for placed in sheets:
-            by_year.setdefault(placed.sheet.year, []).append(self._of_sheet(placed, scale, twins))
+            by_year.setdefault(placed.sheet.year, []).append(self._of_sheet(placed, zooms[placed], twins))
         return list(islice(_in_turns(map(_in_turns, by_year.values())), count))
 
     def drawn(self, resolution_m: float, count: int) -> list[Sample]:
@@ -63,8 +63,7 @@ class Sampler:
             for region, ids in islice(burnt, count)
         ]
 
-    def _of_sheet(self, placed: PlacedSheet, scale: Scale, twins: list[PlacedSheet]) -> Iterator[Sample]:
-        zoom = scale.zoom_from(placed.sheet.scale_on(self.grid))
+    def _of_sheet(self, placed: PlacedSheet, zoom: float, twins: list[PlacedSheet]) -> Iterator[Sample]:
         grid = replace(self.grid, resolution_m=self.grid.resolution_m / zoom)
         numbers = self.vectors.near(placed.ground, grid.crs)
         reach = self.vectors.reach(numbers, grid.crs) if len(numbers) else shapely.Polygon()

@@ -23,8 +23,9 @@ Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
 MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
-_COLUMNS = ("year_from", "sheet", "scale", "crs", "neatline", "neatline_crs", *_EDGES)
+_COLUMNS = ("year_from", "sheet", "scale", "zoom", "crs", "neatline", "neatline_crs", *_EDGES)
 _EARLIEST_YEAR = 1000
+_ZOOMS = 0.05, 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Row:
     year: int
     year_from: int
     scale: float | None = None
+    zoom: float | None = None  # Of the scan, for buildings, in the place of the one that is measured.
     crs: str | None = None
     neatline: tuple[float, ...] | str | None = None  # West, south, east, north; or a polygon in WKT.
     neatline_crs: str | None = None  # None for the sheet's own.
@@ -93,6 +95,7 @@ def _row(cells: dict[str, str], folder: str) -> Row:
         year=year,
         year_from=year_from,
         scale=optional("scale", _scale),
+        zoom=optional("zoom", parse_zoom),
         crs=optional("crs", parse_crs),
         neatline=tuple(edges) or optional("neatline", _polygon),
         neatline_crs=optional("neatline_crs", lambda text: PIXELS if text.lower() == PIXELS else parse_crs(text)),
@@ -134,6 +137,16 @@ def _scale(text: str) -> float:
     if not 100 <= scale <= 5_000_000:
         raise ValueError(f"{text!r} is not a map's scale. Write it like 25000 or 1:25,000.")
     return scale
+
+
+def parse_zoom(text: str) -> float:
+    least, most = _ZOOMS
+    if not least <= (zoom := parse_number(text.strip("xX× "))) <= most:
+        raise ValueError(
+            f"{text!r} is not a possible zoom. Give how many times to enlarge the scan, from {least} to {most}, "
+            "or leave it empty."
+        )
+    return zoom
 
 
 @cache

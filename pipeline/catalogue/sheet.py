@@ -35,6 +35,7 @@ class Sheet:
     def id(self) -> str:
         """Changes with the file and with its row, but not when the archive's folder moves."""
         row, placed = vars(self.row) | {"location": self.file_name if self.stamp else self.row.source}, self.placement
+        del row["zoom"]  # It changes neither the sheet's place nor its pixels.
         # These count only when they are set, which keeps the ids of stored runs.
         more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline, self.revision])
         return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)
@@ -89,6 +90,14 @@ class Sheet:
     def pixel_count(self) -> float:
         return float(self.mapped.area / abs(self.placement.transform.determinant))
 
+    @cached_property
+    def dpi(self) -> float | None:
+        """By its map scale."""
+        if not self.row.scale:
+            return None
+        ground_m2 = abs(Geod(ellps="WGS84").geometry_area_perimeter(self.footprint(LON_LAT))[0])
+        return float(self.row.scale * _INCH_M / np.sqrt(ground_m2 / self.pixel_count))
+
     def pixel_m(self, crs: str) -> float:
         return float(np.sqrt(self.footprint(crs).area / self.pixel_count))
 
@@ -122,7 +131,7 @@ def _check_on_earth(sheet: Sheet) -> None:
             raise BadScan(
                 f"{source}: its neatline lies outside the scan. Give it in the scan's CRS, or name its neatline_crs."
             )
-        west, south, east, north = (footprint := sheet.footprint(LON_LAT)).bounds
+        west, south, east, north = sheet.footprint(LON_LAT).bounds
     except (ProjError, shapely.errors.GEOSException):
         west = south = east = north = np.nan
     if not (np.abs([west, south, east, north]) <= [360, 90, 360, 90]).all():
@@ -135,11 +144,8 @@ def _check_on_earth(sheet: Sheet) -> None:
             f"{source}: it spans more than {_MAX_DEGREES}° or crosses the 180th meridian. "
             "Check its CRS, or give a smaller neatline."
         )
-    if sheet.row.scale:
-        ground_m2 = abs(Geod(ellps="WGS84").geometry_area_perimeter(footprint)[0])
-        dpi = sheet.row.scale * _INCH_M / np.sqrt(ground_m2 / sheet.pixel_count)
-        if not DPI_RANGE[0] <= dpi <= DPI_RANGE[1]:
-            raise BadScan(
-                f"{source}: at 1:{sheet.row.scale:,.0f} it would be a scan of {dpi:.0f} dpi, and {DPI_RANGE[0]} to "
-                f"{DPI_RANGE[1]} are possible. Correct its scale or its CRS."
-            )
+    if sheet.dpi and not DPI_RANGE[0] <= sheet.dpi <= DPI_RANGE[1]:
+        raise BadScan(
+            f"{source}: at 1:{sheet.row.scale:,.0f} it would be a scan of {sheet.dpi:.0f} dpi, and {DPI_RANGE[0]} to "
+            f"{DPI_RANGE[1]} are possible. Correct its scale or its CRS."
+        )

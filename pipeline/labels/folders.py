@@ -73,7 +73,7 @@ def _subfolders(folder: Path) -> dict[str, Path]:
     return {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
 
 
-def _pictures(folder: Path) -> dict[str, Path]:
+def pictures_in(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(folder.rglob("*")):
         within = path.relative_to(folder)
@@ -86,9 +86,9 @@ def _pictures(folder: Path) -> dict[str, Path]:
 
 def _pairs(image_folder: Path, mask_folder: Path, area_folder: Path | None) -> list[_Files]:
     images, labels, areas = (
-        _pictures(image_folder),
-        _pictures(mask_folder),
-        _pictures(area_folder) if area_folder else {},
+        pictures_in(image_folder),
+        pictures_in(mask_folder),
+        pictures_in(area_folder) if area_folder else {},
     )
     for name, path in (areas | labels).items():
         if name not in images:

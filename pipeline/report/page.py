@@ -16,6 +16,7 @@ from pipeline.report import tallies
 from pipeline.report.pictures import MapView
 from pipeline.run.folder import RunFolder
 from pipeline.run.plan import Plan
+from pipeline.run.zooms import cube_zoom, scan_zoom
 from pipeline.storage.location import Location
 from pipeline.tables.colours import ALREADY_THERE, colours_of
 from pipeline.tables.geoparquet import as_frame, joined, rows_with, scan
@@ -32,14 +33,15 @@ def report_writer(plan: Plan) -> Callable[[Location], None]:
     job = plan.job
     mapped = shapely.box(*shapely.total_bounds([own.ground for own in plan.placed.values()] or job.footprints))
     placed = sorted(map(plan.placed.__getitem__, plan.used_sheets), key=lambda own: own.shift.in_frame)
-    zoom = max(job.buildings.card.zoom_from(sheet.scale_on(job.grid)) for sheet in plan.used_sheets)
+    zoom = max(cube_zoom(own, job.buildings.card, job.grid) for own in placed)
     stitched = plan.tables_record.read_json()
     facts = {
         "title": job.folder.path.name,
         "years": stitched["years"],
         "total": stitched["buildings"],
         "model": job.buildings.path.name,
-        "sheets": placed[:_SHEETS_LISTED],
+        "sheets": [(own, scan_zoom(own, job.buildings.card, job.grid)) for own in placed[:_SHEETS_LISTED]],
+        "doubtful": stitched["doubtful"],
         "sheet_count": len(placed),
         "failures": [failure for failure in job.folder.status()["errors"] if failure["stage"] == "align"],
     }

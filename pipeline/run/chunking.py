@@ -12,6 +12,7 @@ from pipeline.catalogue.sheet import Sheet
 from pipeline.cube.ingest import CRACK_PX
 from pipeline.grid import Region
 from pipeline.run.job import Job
+from pipeline.run.zooms import cube_zoom
 from pipeline.segment.frames import Chunk, Source
 
 # A chunk's side in model pixels, and the most that it may be in the cube's.
@@ -26,7 +27,6 @@ class Coverage:
         self._job, self._grid, self._placed, self._sheets = job, job.grid, placed, list(placed)
         self.reach = {sheet: self._grown(own.ground, CRACK_PX) for sheet, own in placed.items()}
         self._index = shapely.STRtree(list(self.reach.values()))
-        self._scales = {sheet: sheet.scale_on(job.grid) for sheet in placed}
         self._sources: dict[tuple[Sheet, str | None], Source] = {}
 
     def _grown(self, ground: BaseGeometry, px: float) -> BaseGeometry:
@@ -41,7 +41,7 @@ class Coverage:
             yield from (cell for cell in grid.region_of(ground).cells(size) if ground.intersects(grid.outline_of(cell)))
 
     def zoom(self, sheet: Sheet, card: ModelCard) -> float:
-        return card.zoom_from(self._scales[sheet])
+        return self._source(sheet, card).zoom
 
     def building_chunks(self, card: ModelCard) -> Iterator[tuple[Chunk, list[Sheet]]]:
         """Each with all its years, and with the sheets that it reads."""
@@ -88,8 +88,10 @@ class Coverage:
 
     def _source(self, sheet: Sheet, card: ModelCard) -> Source:
         if (key := (sheet, card.layer)) not in self._sources:
-            placed, scan_px = self._placed[sheet], self._scales[sheet].zoom
-            self._sources[key] = Source(self.zoom(sheet, card), scan_px, placed.survey.paper, placed.shift.frame)
+            placed, scan_px = self._placed[sheet], sheet.scale_on(self._grid).zoom
+            self._sources[key] = Source(
+                cube_zoom(placed, card, self._grid), scan_px, placed.survey.paper, placed.shift.frame
+            )
         return self._sources[key]
 
     def _sheets_in(self, region: Region, year: int | None) -> list[Sheet]:

@@ -1,27 +1,38 @@
-"""What a run would do and cost, from the catalogue and the scans' headers alone."""
+"""What a run would do and cost, from the catalogue, the scans' headers and samples of a few scans."""
 
 import os
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import cache
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
 import shapely
 
+from model_core.card import ModelCard
 from model_core.errors import BadInput
+from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.archive import read_archive
+from pipeline.catalogue.sheet import Sheet
+from pipeline.errors import UnreadableScan
 from pipeline.run.folder import RunFolder
 from pipeline.run.job import Job, job_for
 from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
+from pipeline.run.zooms import cube_zoom, scan_zoom
+from pipeline.scans.survey import Survey
+from pipeline.scans.zoom import sheet_zoom
 from pipeline.storage.location import Address
 
 # Seconds on one core, rounded from the benchmarks.
 _START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 9, 1.5, 0.06, 0.15
 _BUILDINGS_A_MEGAPIXEL = {"open_country": 0.2, "villages": 0.4, "town": 1.5}  # Of the model's pixels.
-_WITH_HIERA = 4  # Times as slow.
+_WITH_A_TRACKER, _WITH_HIERA = 2, 4  # Times as slow.
+_SAMPLED_SHEETS = 24
 _BYTES_A_PIXEL = 2.2
 
 
@@ -33,9 +44,11 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
         return {"problems": problems}
     with tempfile.TemporaryDirectory() as nowhere:
         try:
-            plan = Plan(Placing(job_for(archive, catalogue, RunFolder(nowhere), settings)))
+            placing = Placing(job_for(archive, catalogue, RunFolder(nowhere), settings))
         except BadInput as error:
             return {"problems": [*problems, str(error)]}
+        measured = _sampled_zooms(placing.sheets if placing.job.buildings.card.reader else [], problems)
+        plan = Plan(placing, _with_zooms(placing.placed(), measured))
     job, sheets = plan.job, plan.used_sheets
     areas: Counter[int] = Counter()
     for sheet in sheets:
@@ -44,6 +57,7 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
     return {
         "sheets": len(sheets),
         "without_scale": sum(sheet.row.scale is None for sheet in sheets),
+        "zooms": [_zoom_of(plan, sheet, sheet in measured) for sheet in sheets],
         "crs": job.grid.crs,
         "resolution_m": job.grid.resolution_m,
         "years": [{"year": year, "sheets": counts[year], "km2": round(areas[year], 2)} for year in sorted(counts)],
@@ -51,6 +65,34 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
         **_costs(plan),
         "problems": problems,
     }
+
+
+def _sampled_zooms(sheets: list[Sheet], problems: list[str]) -> dict[Sheet, float | None]:
+    """Of all sheets, or of some that lie evenly over the years."""
+    zooms, wanted = {}, [sheet for sheet in sheets if not sheet.row.zoom]
+    for sheet in wanted[:: ceil(len(wanted) / _SAMPLED_SHEETS) or 1]:
+        try:
+            zooms[sheet] = sheet_zoom(sheet)
+        except UnreadableScan as error:
+            problems.append(str(error))
+    return zooms
+
+
+def _with_zooms(placed: dict[Sheet, PlacedSheet], measured: dict[Sheet, float | None]) -> dict[Sheet, PlacedSheet]:
+    """A sheet that was not sampled is taken to be like the sampled one that is nearest in time."""
+
+    @cache
+    def likely(year: int) -> float | None:
+        return measured[min(measured, key=lambda other: abs(other.year - year))] if measured else None
+
+    return {s: replace(own, survey=Survey(zoom=measured.get(s, likely(s.year)))) for s, own in placed.items()}
+
+
+def _zoom_of(plan: Plan, sheet: Sheet, is_measured: bool) -> dict[str, Any]:
+    card = plan.job.buildings.card
+    basis = "stated" if sheet.row.zoom else "measured" if is_measured else "estimated" if card.reader else "by scale"
+    zoom = float(f"{scan_zoom(plan.placed[sheet], card, plan.job.grid):.2g}")
+    return {"sheet": sheet.row.name, "year": sheet.year, "zoom": zoom, "basis": basis}
 
 
 def _gaps(plan: Plan) -> dict[str, Any]:
@@ -84,7 +126,7 @@ def _costs(plan: Plan) -> dict[str, Any]:
         megapixels = _asked_m2(job, plan.placed[sheet].ground) / job.grid.resolution_m**2 / 1e6
         cube_megapixels += megapixels
         for model in (job.buildings, *job.layers.values()):
-            zoom, slowness = model.card.zoom_from(sheet.scale_on(job.grid)), _WITH_HIERA if model.card.needs_base else 1
+            zoom, slowness = cube_zoom(plan.placed[sheet], model.card, job.grid), _slowness(model.card)
             model_megapixels[bool(model.card.layer)] += megapixels * zoom**2 * slowness
     if job.area is not None:  # The cube is filled in whole blocks.
         cube_megapixels = plan.ingested_megapixels
@@ -99,6 +141,10 @@ def _costs(plan: Plan) -> dict[str, Any]:
             for kind, rate in _BUILDINGS_A_MEGAPIXEL.items()
         },
     }
+
+
+def _slowness(card: ModelCard) -> float:
+    return (_WITH_HIERA if card.needs_base else 1) * (1 if card.layer or card.reader else _WITH_A_TRACKER)
 
 
 def _asked_m2(job: Job, ground: shapely.Geometry) -> float:

@@ -104,7 +104,7 @@ class Job:
     def inputs(self) -> str:
         """Names everything that the results depend on."""
         unreadable = sorted(self.unreadable_records)
-        sheets, digests = [sheet.id for sheet in self.sheets], [model.digest for model in self.models]
+        sheets, digests = [(s.id, s.row.zoom) for s in self.sheets], [model.digest for model in self.models]
         digests += filter(None, [digest_of(self.corrections)])
         return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, self.settings.bbox)
 

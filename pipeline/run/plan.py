@@ -11,6 +11,7 @@ from functools import cached_property, partial, reduce
 from math import prod
 from operator import or_
 
+from pipeline.align.placed import PlacedSheet
 from pipeline.catalogue.sheet import Sheet
 from pipeline.corrections.stored import digest_of
 from pipeline.cube.blocks import erase_stale
@@ -47,8 +48,8 @@ class _OnChunk:
 class Plan:
     """Made before the align stage has ended, it is an estimate, and the run plans again afterwards."""
 
-    def __init__(self, placing: Placing) -> None:
-        self.job, self.placing, self.placed = placing.job, placing, placing.placed()
+    def __init__(self, placing: Placing, placed: dict[Sheet, PlacedSheet] | None = None) -> None:
+        self.job, self.placing, self.placed = placing.job, placing, placed or placing.placed()
         self._coverage, self._cube = Coverage(self.job, self.placed), SharedCube(self.job.folder.cube)
         self.record = partial(record_of, self.job.folder)
         self.failed: dict[str, str] = {}  # The blocks and chunks that this run has set aside: errors by record name.
@@ -86,7 +87,8 @@ class Plan:
     def _named(self, chunks: Iterable[tuple[Chunk, list[Sheet]]], model: ModelFolder) -> dict[str, Chunk]:
         named = {}
         for chunk, sheets in chunks:
-            inputs = chunk.core.edges, chunk.halo_px, [self._names[sheet.id] for sheet in sheets], model.digest
+            read = [(self._names[sheet.id], chunk.sources[sheet.id].zoom) for sheet in sheets]
+            inputs = chunk.core.edges, chunk.halo_px, read, model.digest
             named[self.record("segment", inputs, suffix=".parquet").name] = chunk
         return named
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from model_core.card import model_folder
 from pipeline.catalogue.default_grid import is_in_metres
 from pipeline.catalogue.rows import parse_crs
 from pipeline.errors import BadSettings
@@ -87,4 +88,4 @@ def read_settings(config: Path | None, **flags: object) -> Settings:
     if settings.gpus and not settings.ray_address:
         raise BadSettings("--gpus: only a cluster can be asked for GPUs. Give --ray-address too, or leave it out.")
     base = config.parent if config and "model" not in given else Path()
-    return settings.model_copy(update={"model": tuple(base / folder for folder in settings.model)})
+    return settings.model_copy(update={"model": tuple(model_folder(folder, base) for folder in settings.model)})

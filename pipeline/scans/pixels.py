@@ -129,6 +129,14 @@ class ScanPixels:
             return np.asarray(gaps == 0)
         return np.asarray(valid)
 
+    @property
+    def dpi(self) -> float | None:
+        """As its tags have it. They are often a default, or left over from before the scan was resampled."""
+        tags = self._scan.tags()
+        stated = re.search(r"\d+(\.\d*)?", tags.get("TIFFTAG_XRESOLUTION") or tags.get("EXIF_XResolution") or "")
+        is_metric = (tags.get("TIFFTAG_RESOLUTIONUNIT") or tags.get("EXIF_ResolutionUnit") or "").startswith("3")
+        return float(stated[0]) * (2.54 if is_metric else 1) if stated else None
+
     @cached_property
     def _palette(self) -> NDArray[np.uint8]:
         table = np.full((np.iinfo(self._scan.dtypes[0]).max + 1, 3), 255, np.uint8)

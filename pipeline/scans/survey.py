@@ -1,6 +1,6 @@
-"""What only a scan's pixels can tell: whether it is whole, where its collar is, and the colour of its paper."""
+"""What only a scan's pixels can tell: whether it is whole, its collar, its paper and the size of its symbols."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil
 
@@ -12,6 +12,7 @@ from model_core.paper import WHITE_PAPER, Colour, ground_colours, paper_colour
 from pipeline.catalogue.sheet import Sheet
 from pipeline.scans.collar import find_neatline
 from pipeline.scans.pixels import ScanPixels, reduced, scan_pixels
+from pipeline.scans.zoom import sheet_zoom
 
 _OVERVIEW_PX = 2560
 _STRIP_PX = 512
@@ -23,9 +24,15 @@ class Survey:
     neatline: list[list[float]] | None = None  # Corners in scan pixels, if none was stated and one was found.
     paper: Colour | None = None  # None if there is no ink on it.
     opaque: float = 1  # The share of the scan that is not transparent.
+    zoom: float | None = None  # Brings its symbols to the reader's size. None if no ink was found to measure.
 
 
 def survey(sheet: Sheet) -> Survey:
+    found = _paper_and_collar(sheet)
+    return replace(found, zoom=sheet_zoom(sheet, found.neatline, found.paper)) if found.paper else found
+
+
+def _paper_and_collar(sheet: Sheet) -> Survey:
     width, height = sheet.placement.size_xy
     scan = scan_pixels(sheet.row.location, sheet.id)
     if width * height > _MOSAIC_PIXELS:

@@ -30,7 +30,7 @@ class ModelFiles:
 
 @cache
 def _loaded(files: ModelFiles) -> Any:
-    """Only the processes that segment ever import torch."""
+    """A driver never imports torch."""
     from model_core.loading import load
 
     with files.folder.as_folder() as folder, files.base.as_folder() if files.base else nullcontext() as base:

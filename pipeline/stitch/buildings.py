@@ -19,10 +19,13 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from pipeline.align.placed import PlacedSheet
 from pipeline.align.shift import REACH_M
 from pipeline.grid import Grid, Region
 from pipeline.run.plan import Plan
+from pipeline.run.zooms import cube_zoom
 from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
+from pipeline.stitch.doubt import scores_by_sheet
 from pipeline.stitch.graph import components
 from pipeline.stitch.identity import Claims, settled_ids
 from pipeline.stitch.ledger import KEPT, Ledger, claim_ids, keep_retired
@@ -51,6 +54,7 @@ class DatedPlace:
     observations: int
     lineage: int
     demolished: int
+    scores: dict[str, list[int]]  # By sheet id: its doubtful buildings, and all of them.
     bounds: list[float] | None  # Of every outline of every year.
 
     def table(self, name: str) -> Location:
@@ -72,7 +76,10 @@ def date_places(plan: Plan, drafts: Drafts, compute: Compute) -> list[DatedPlace
         near = sheets.iloc[np.sort(index.query(job.grid.outline_of(region), "dwithin", reach_m))]
         inputs = place.own, picks.only, picks.without, near["inputs"].tolist(), job.settings.bbox
         notes.append(note := drafts.note("dated", inputs))
-        tasks.append(noted(note, partial(_date_place, note, results, place.own, picks, near, job.grid, job.area)))
+        work = partial(
+            _date_place, note, results, place.own, picks, near, job.grid, job.area, job.buildings.card.reader
+        )
+        tasks.append(noted(note, work))
     return [DatedPlace(note, **counts) for note, counts in zip(notes, compute(tasks), strict=True)]
 
 
@@ -98,16 +105,18 @@ def _date_place(
     sheets: pd.DataFrame,
     grid: Grid,
     area: BaseGeometry | None,
+    by_reader: bool,
 ) -> dict[str, Any]:
     named = sheets.dropna(subset="id").drop_duplicates("id").set_index("id")[_OF_SHEET]
-    observations = join_seams(read_picked(results, own, picks), grid.resolution_m).join(named, on="sheet_id")
-    observations, lineage = trace_lineage(observations)
+    observations = join_seams(read_picked(results, own, picks), grid.resolution_m, tracked=not by_reader)
+    observations, lineage = trace_lineage(observations.join(named, on="sheet_id"))
     buildings = gpd.GeoDataFrame(date_buildings(observations), crs=grid.crs)
     if area is not None:
         buildings = buildings[buildings.intersects(area)]
     if len(buildings):
         buildings = buildings.iloc[buildings.hilbert_distance(buildings.total_bounds).argsort(kind="stable")]
     observations = observations[observations["building"].isin(buildings.index)]
+    scores = scores_by_sheet(observations)
     observations = with_uncovered_years(observations, buildings.geometry, sheets, _NEARBY_PX * grid.resolution_m)
     observations["building_id"] = buildings.index.get_indexer(observations["building"])
     observations = observations.sort_values(["building_id", "year"])[
@@ -122,7 +131,7 @@ def _date_place(
     lineage = lineage.assign(**{column: buildings.index.get_indexer(lineage[column]) for column in _RELATIVES})
     lineage = lineage[lineage[_RELATIVES].min(axis=1) >= 0].sort_values(["child_id", "parent_id"])
     write_rows(beside(note, "lineage"), pa.Table.from_pandas(lineage, LINEAGE, preserve_index=False))
-    counts = {"buildings": len(buildings), "observations": len(seen), "lineage": len(lineage)}
+    counts = {"buildings": len(buildings), "observations": len(seen), "lineage": len(lineage), "scores": scores}
     return counts | {"demolished": int(buildings["gone_by"].count()), "bounds": bounds_of(seen)}
 
 
@@ -139,8 +148,9 @@ def _sheets(plan: Plan) -> pd.DataFrame:
         rows.append((None, row.name, row.year, row.year_from, shapely.box(*bounds), True, (row.year, bounds)))
     sheets = pd.DataFrame(rows, columns=["id", "sheet", "year", "year_from", "ground", "unreadable", "inputs"])
     # On the ground: the model's pixel, and the coarser of that and the scan's.
-    scales = [sheet.scale_on(job.grid) for sheet in job.sheets]
-    pixels = pd.DataFrame([(1 / job.buildings.card.zoom_from(s), s.zoom) for s in scales]) * job.grid.resolution_m
+    placed = [plan.placed.get(sheet) or PlacedSheet(sheet, job.grid.crs) for sheet in job.sheets]
+    sizes = [(1 / cube_zoom(own, job.buildings.card, job.grid), own.sheet.scale_on(job.grid).zoom) for own in placed]
+    pixels = pd.DataFrame(sizes) * job.grid.resolution_m
     return sheets.assign(symbol_m=pixels[0], blur_m=pixels.max(axis=1))
 
 

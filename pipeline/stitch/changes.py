@@ -7,10 +7,11 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from model_core.scale import OTHER_SCALE
+
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_SAME_SCALE = 1.3
 _SURE = 0.97  # The score below which an outline may be the tracker's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
 _INSIDE = 0.85  # An outline within another may be all that a veil or a sheet's edge leaves of the same building.
@@ -37,7 +38,7 @@ class Sightings:
 
     def are_comparable(self, old: Rows, new: Rows) -> Mask:
         """A smaller scale draws one block for several houses, and every house too large."""
-        return ~_differ(self._symbol_m[old], self._symbol_m[new], _SAME_SCALE)
+        return ~_differ(self._symbol_m[old], self._symbol_m[new], OTHER_SCALE)
 
     def shared(self, old: Rows, new: Rows) -> NDArray[np.float64]:
         return np.asarray(shapely.area(shapely.intersection(self.shape[old], self.shape[new])))

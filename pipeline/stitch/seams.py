@@ -69,8 +69,11 @@ def crossing_tracks(
     return list(groups.values())
 
 
-def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
-    """One row for each building and year. Buildings are numbered from 0, in the column `building`."""
+def join_seams(rows: pd.DataFrame, pixel_m: float, tracked: bool = True) -> pd.DataFrame:
+    """One row for each building and year. Buildings are numbered from 0, in the column `building`.
+
+    `tracked` rows come from a tracker, and not from a reader.
+    """
     rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(PRECEDENCE))
     rows["confidence"] = rows.groupby("building")["confidence"].transform("max")
     rows = rows.sort_values(["building", "year", "rank", "score"], ascending=[True, True, True, False], kind="stable")
@@ -80,7 +83,7 @@ def join_seams(rows: pd.DataFrame, pixel_m: float) -> pd.DataFrame:
     if len(split):
         whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
         joined.loc[whole.index, "geometry"] = whole
-    joined = _without_street_grids(joined.reset_index(), rows.loc[rows["partial"], "building"])
+    joined = _without_street_grids(joined.reset_index(), rows.loc[rows["partial"] & tracked, "building"])
     return joined.drop(columns=["chunk", "track", "partial", "rank"])
 
 

@@ -13,6 +13,7 @@ from pipeline.run.job import ModelFolder, listed_sheets
 from pipeline.run.plan import Plan
 from pipeline.run.workers import Workers
 from pipeline.stitch.buildings import building_writers, date_places
+from pipeline.stitch.doubt import doubtful_sheets
 from pipeline.stitch.layers import layer_drafts
 from pipeline.stitch.tasks import Drafts, task
 from pipeline.storage.parquet import write_rows
@@ -47,6 +48,7 @@ def stitch(plan: Plan, workers: Workers, on_task: Callable[[], object] = lambda:
             "demolished": sum(place.demolished for place in places) + corrected["demolished"],
             "missing_chunks": len(missing),
             "years": sorted({sheet.year for sheet in plan.used_sheets}),
+            "doubtful": doubtful_sheets(plan.used_sheets, [place.scores for place in places]),
             "unaligned": [sheet.file_name for sheet in plan.used_sheets if not plan.placed[sheet].shift.in_frame],
         }
     )

@@ -33,7 +33,7 @@ def scans(tmp_path, monkeypatch):
     (tmp_path / "text.tif").write_text("not an image")
     (tmp_path / "typo.toml").write_text("chunks = 256")
     shutil.copytree(STARTER, tmp_path / "damaged")
-    (tmp_path / "damaged/tracker.safetensors").write_text("not weights")
+    (tmp_path / "damaged/reader.safetensors").write_text("not weights")
     return tmp_path
 
 
@@ -58,7 +58,7 @@ def scans(tmp_path, monkeypatch):
         ("good.tif,1900", "--crs EPSG:4326", "not projected in metres"),
         ("good.tif,1900", "--chunk 3", "--chunk"),
         ("good.tif,1900", "--model nowhere", "not a model folder"),
-        ("good.tif,1900", "--model damaged", "tracker.safetensors: damaged"),
+        ("good.tif,1900", "--model damaged", "reader.safetensors: damaged"),
         ("good.tif,1900", "--config typo.toml", "chunks: no such setting"),
     ],
 )

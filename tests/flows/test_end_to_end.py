@@ -7,7 +7,6 @@ import signal
 import geopandas as gpd
 import pytest
 
-from model_core.card import STARTER
 from model_core.metrics import tally
 from pipeline.run.folder import RunFolder
 from pipeline.run.serial import run_serially
@@ -62,7 +61,7 @@ def test_a_truncated_scan_is_named_and_the_rest_is_published(catalogue, finished
 
 def test_the_actors_run_a_building_model_and_a_layer_model_as_one_process_does(marshland, marsh_model, tmp_path):
     catalogue = marshland.write(tmp_path / "scans")
-    flags = "--model", STARTER, "--model", marsh_model, "--chunk", 256
+    flags = "--model", "mapsam2", "--model", marsh_model, "--chunk", 256
     code, out, error = Command(tmp_path, "run", catalogue, "--out", "out", *flags).finish()
     assert code == 0 and "Layer: out/layers/marsh" in out, error
     run_serially(catalogue, tmp_path / "serial", model=marsh_model)

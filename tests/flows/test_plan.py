@@ -26,15 +26,18 @@ def test_the_plan_shows_years_gaps_and_what_the_run_then_takes(mapstrata, catalo
     assert f"no sheet for {MISSING[1]} in {MISSING[0]}" in mapstrata("plan", catalogue)[1]
 
 
-def test_the_plan_lists_every_problem_at_once_and_reads_no_pixels(mapstrata, tmp_path):
+def test_the_plan_lists_every_problem_at_once(mapstrata, tmp_path):
     write_scan(tmp_path / "a.tif", np.random.default_rng(0).integers(0, 255, (600, 600, 3), np.uint8))
     (tmp_path / "headless.tif").write_text("text")
     (tmp_path / "header-only.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:2000])
     rows = "a.tif,1900", "b.tif,19x0", "gone.tif,1910", "headless.tif,1920", "c.tif,1930,5", "header-only.tif,1940"
     (tmp_path / "c.csv").write_text("\n".join(["path,year", *rows]))
     code, printed, error = mapstrata("plan", tmp_path / "c.csv")
-    assert code == 2 and "4 problems" in error and "2 sheets of 2 years" in printed
-    assert all(cause in printed for cause in ("line 3", "gone.tif: no such", "headless.tif: not a", "line 6"))
+    assert code == 2 and "5 problems" in error and "2 sheets of 2 years" in printed
+    assert all(
+        cause in printed
+        for cause in ("line 3", "gone.tif: no such", "headless.tif: not a", "line 6", "header-only.tif: not a")
+    )
 
 
 @pytest.mark.parametrize(

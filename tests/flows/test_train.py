@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from model_core.card import STARTER, ModelCard
+from model_core.card import MAPSAM2, STARTER, ModelCard
 from model_core.synthetic.series import make_series
 from model_core.tensors import read_tensors
 from model_core.training import session, stint
@@ -35,13 +36,31 @@ def blue_series(folder, seeds, years):
     return write_tiles(folder, tiles)
 
 
-@pytest.mark.parametrize("years", [YEARS[:1], YEARS[:2]], ids=["pseudo series", "linked series"])
-def test_training_teaches_buildings_that_the_starter_does_not_know(mapstrata, tmp_path, years):
-    train, test = blue_series(tmp_path / "train", range(4), years), blue_series(tmp_path / "test", (8, 9), YEARS[:3])
+def test_training_teaches_the_reader_buildings_that_it_does_not_know(mapstrata, tmp_path):
+    def green_rings(folder, seeds):
+        """Houses as round green symbols, which on any other map are trees."""
+        tiles = {}
+        for seed in seeds:
+            image = make_series(seed, 256, 256, buildings=0, editions=1, family="plain", restyle=legible)[0].image
+            labels = np.zeros((256, 256), np.uint8)
+            for centre in np.random.default_rng(seed).permutation(np.mgrid[24:240:26, 24:240:26].reshape(2, -1).T)[:20]:
+                cv2.circle(image, centre.tolist(), 6, (40, 150, 50), 2), cv2.circle(labels, centre.tolist(), 7, 255, -1)
+            tiles[seed] = image, labels
+        return write_tiles(folder, {str(seed): tile for seed, tile in tiles.items()})
+
+    train, test = green_rings(tmp_path / "train", range(4)), green_rings(tmp_path / "test", (8, 9))
     assert mapstrata("train", train, "--out", "model", "--steps", 10)[0] == 0
     before, after = (json.loads(mapstrata("evaluate", test, "--json", "--model", m)[1]) for m in (STARTER, "model"))
+    assert before["f1"] < 0.3 and after["f1"] > 0.85
+
+
+@pytest.mark.parametrize("years", [YEARS[:1], YEARS[:2]], ids=["pseudo series", "linked series"])
+def test_training_teaches_mapsam2_buildings_that_it_does_not_know(mapstrata, tmp_path, years):
+    train, test = blue_series(tmp_path / "train", range(4), years), blue_series(tmp_path / "test", (8, 9), YEARS[:3])
+    assert mapstrata("train", train, "--model", "mapsam2", "--out", "model", "--steps", 10)[0] == 0
+    before, after = (json.loads(mapstrata("evaluate", test, "--json", "--model", m)[1]) for m in ("mapsam2", "model"))
     assert after["f1"] > max(before["f1"] + 0.2, 0.7) and after["dating_accuracy"] > before["dating_accuracy"]
-    old, new = (read_tensors(folder / "tracker.safetensors") for folder in (STARTER, tmp_path / "model"))
+    old, new = (read_tensors(folder / "tracker.safetensors") for folder in (MAPSAM2, tmp_path / "model"))
     changed = {name.split(".")[0] for name in old if not old[name].equal(new[name])}
     assert old.keys() == new.keys() and changed >= {"encoder", "memory_attention", "memory_encoder", "decoder"}
 

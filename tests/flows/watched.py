@@ -10,11 +10,15 @@ import psutil
 
 from benchmarks.command import MAPSTRATA
 
-# Every Python process of a run loads this. It stops and notes any attempt to reach another host.
+# Every Python process of a run loads this. It stops and notes any attempt to reach another host, and notes
+# what our own threads import, since that can collide with an import of the main thread.
 WATCHMAN = """
-import os, sys
+import os, sys, threading
 
 def watch(event, args):
+    if event == "import" and threading.current_thread().name.startswith("mapstrata-"):
+        with open(os.environ["THREAD_IMPORTS"], "a") as log:
+            print(args[0], file=log)
     if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
         host = args[1][0]
     elif event == "socket.getaddrinfo":
@@ -43,6 +47,7 @@ class Command:
             os.environ
             | (environment or {})
             | {"PYTHONPATH": str(folder / "site"), "CONTACTS": str(folder / "contacts")}
+            | {"THREAD_IMPORTS": str(folder / "thread-imports")}
         )
         with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as error:
             self.process = psutil.Popen(
@@ -70,7 +75,8 @@ class Command:
         self.watch()
         alive = psutil.wait_procs(self.children, timeout=5)[1]
         assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-        assert not (self.folder / "contacts").exists(), (self.folder / "contacts").read_text()
+        for log in (self.folder / "contacts", self.folder / "thread-imports"):
+            assert not log.exists(), log.read_text()
         assert all(ip_address(address.removeprefix("::ffff:")).is_loopback for address in self.addresses)
         out, error = ((self.folder / name).read_text() for name in ("stdout", "stderr"))
         assert not any(noise in error for noise in ("Traceback", "INFO", "WARNING", "Warning")), error

@@ -5,28 +5,22 @@ from functools import partial
 import numpy as np
 import pytest
 
-from model_core.card import STARTER
+from model_core.card import MAPSAM2, STARTER
+from model_core.evaluation import painted
 from model_core.frame import Frame
 from model_core.loading import load
-from model_core.metrics import Tally, tally
+from model_core.metrics import Tally, pixel_tally, tally
 from model_core.synthetic.series import make_series
+from model_core.synthetic.world.scene import make_scene
 from tests.conftest import legible
 
 
-def find(*images):
+def find(*images, model=STARTER, zoom=1):
     height, width = images[0].shape[:2]
-    return load(STARTER).find([Frame(image) for image in images], (0, 0, width, height))[0]
+    return load(model).find([Frame(image, symbol_zoom=zoom) for image in images], (0, 0, width, height))
 
 
-def painted(tracks, shape, rim=200):
-    labels = np.zeros(np.add(shape, (0, 2 * rim, 2 * rim)), np.int32)
-    for number, track in enumerate(tracks, 1):
-        for edition, footprint in track.footprints.items():
-            rows, columns = np.nonzero(footprint.mask)
-            labels[edition, rows + footprint.y + rim, columns + footprint.x + rim] = number
-    return labels[:, rim:-rim, rim:-rim]
-
-
+@pytest.mark.parametrize(("model", "zoom"), [(STARTER, 0.8), (MAPSAM2, 1)], ids=["starter", "mapsam2"])
 @pytest.mark.parametrize(
     ("fill", "ink", "least_f1"),
     [
@@ -37,13 +31,36 @@ def painted(tracks, shape, rim=200):
         ("outlined", "black", 0.7),
     ],
 )
-def test_the_starter_finds_buildings_of_each_kind(fill, ink, least_f1):
+def test_the_shipped_models_find_buildings_of_each_kind(model, zoom, fill, ink, least_f1):
     score = Tally()
     for seed in (11, 12, 13):
         restyle = partial(legible, building_fill=fill, building_ink=ink)
         (edition,) = make_series(seed, 384, 384, buildings=25, editions=1, family="engraved", restyle=restyle)
-        score += tally(painted(find(edition.image), (1, 384, 384)), edition.labels[None], speck_px=20)
+        score += tally(
+            painted(*find(edition.image, model=model, zoom=zoom), 1, 384, 384), edition.labels[None], speck_px=20
+        )
     assert score.f1 >= least_f1
+
+
+@pytest.mark.parametrize(("genre", "least_iou"), [("topographic", 0.6), ("town plan", 0.75), ("cadastre", 0.85)])
+def test_the_starter_outlines_the_buildings_of_any_legend(genre, least_iou):
+    pixels = Tally()
+    for seed in range(8):
+        scene = make_scene(np.random.default_rng(seed), 384, genre)
+        pixels += pixel_tally(painted(*find(scene.image, zoom=0.8), 1, 384, 384), scene.labels[None])
+    assert pixels.iou > least_iou
+
+
+def test_a_courtyard_block_is_whole_and_houses_a_pixel_apart_stay_apart():
+    (edition,) = make_series(4, 384, 384, buildings=20, editions=1, family="plain", restyle=legible)
+    image = edition.image
+    image[90:300, 90:300] = edition.style.paper
+    image[110:230, 110:270], image[126:214, 126:254] = 30, edition.style.paper
+    for left in range(120, 250, 13):
+        image[255:269, left : left + 12] = 30
+    ids = painted(*find(image), 1, 384, 384)[0]
+    assert len(np.unique(ids[262, 126:256:13])) == 10 and ids[262, 126:256:13].all()
+    assert (ids == ids[115, 115]).sum() == pytest.approx(120 * 160 - 88 * 128, rel=0.05)
 
 
 def test_no_building_is_lost_in_a_crowded_tile():
@@ -53,27 +70,33 @@ def test_no_building_is_lost_in_a_crowded_tile():
         for x in range(10, 410, 20):
             height, width, down, right = *rng.integers(8, 13, 2), *rng.integers(0, 4, 2)
             image[y + down : y + down + height, x + right : x + right + width] = 30
-    assert 396 <= len(find(image)) <= 400
+    assert 396 <= len(find(image)[0]) <= 400
 
 
-def test_a_building_missing_from_the_newest_edition_is_found_and_followed():
+@pytest.mark.parametrize("model", [STARTER, MAPSAM2], ids=["starter", "mapsam2"])
+def test_a_building_missing_from_the_newest_edition_is_found_and_followed(model):
     blank = np.full((128, 128, 3), 240, np.uint8)
     built = blank.copy()
     built[50:62, 40:60] = 30
-    (track,) = find(blank, built, built, blank)
+    (track,), _ = find(blank, built, built, blank, model=model)
     assert sorted(track.footprints) == [1, 2]
     assert np.allclose(track.footprints[1].box, (40, 50, 60, 62), atol=1)
 
 
-def test_the_starter_is_small_and_holds_no_pickle():
-    assert {path.suffix for path in STARTER.iterdir()} == {".json", ".safetensors"}
-    assert sum(path.stat().st_size for path in STARTER.iterdir()) < 30e6
+def test_the_shipped_models_are_small_and_hold_no_pickle():
+    files = [*STARTER.iterdir(), *MAPSAM2.iterdir()]
+    assert {path.suffix for path in files} == {".json", ".safetensors"}
+    assert sum(path.stat().st_size for path in files) < 40e6
 
 
 def test_the_inference_path_imports_on_a_bare_gpu_machine():
     absent = "peft safetensors huggingface_hub shapely pydantic pandas rasterio zarr pyarrow ray prefect".split()
     absent += ["skimage"]
     subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import model_core.loading"],
+        [
+            sys.executable,
+            "-c",
+            f"import sys; sys.modules.update(dict.fromkeys({absent})); import model_core.loading, model_core.tracking",
+        ],
         check=True,
     )

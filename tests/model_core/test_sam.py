@@ -7,15 +7,14 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from sam2.build_sam import build_sam2
 
-from model_core.card import DETECTOR_FILE, STARTER, TRACKER_FILE
+from model_core.card import DETECTOR_FILE, MAPSAM2, TRACKER_FILE
 from model_core.footprint import box_iou
 from model_core.frame import Frame
 from model_core.loading import load
-from model_core.model import merge_lora
 from model_core.sam.base_weights import BASE_REPOSITORY, fetch_base_weights
 from model_core.sam.network import SAM2_CONFIG, Sam2, base_state
 from model_core.sam.windows import Window
-from model_core.tensors import write_tensors
+from model_core.tensors import merge_lora, write_tensors
 from model_core.training.adapt_sam import make_trainable
 from model_core.training.distil import student_of
 
@@ -62,7 +61,7 @@ def test_a_building_model_of_format_2_still_tracks_with_hiera(tmp_path):
     tracker = Sam2(fetch_base_weights(), memory_layers=2)
     make_trainable(tracker, lora_rank=4)
     write_tensors(tmp_path / TRACKER_FILE, {n: w for n, w in tracker.named_parameters() if w.requires_grad})
-    shutil.copy(STARTER / DETECTOR_FILE, tmp_path)
+    shutil.copy(MAPSAM2 / DETECTOR_FILE, tmp_path)
     card = {"format": 2, "base": BASE_REPOSITORY, "lora_rank": 4, "memory_layers": 2, "presence_bias": 30}
     (tmp_path / "model.json").write_text(json.dumps(card))
     image = np.full((128, 128, 3), 240, np.uint8)

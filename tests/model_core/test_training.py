@@ -1,35 +1,86 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
-from model_core.card import DETECTOR_FILE, STARTER, TRACKER_FILE, ModelCard
+from model_core.card import DETECTOR_FILE, MAPSAM2, READER_FILE, STARTER, TRACKER_FILE, ModelCard
 from model_core.errors import BadModel
-from model_core.model import BuildingModel
+from model_core.loading import load
+from model_core.paper import STANDARD_PAPER
+from model_core.reading.maps import load_reader
 from model_core.tensors import read_tensors, write_tensors
+from model_core.training import starter, stint
+from model_core.training.crops import Lesson, crop_of
 from model_core.training.few_shot import first_card
 from model_core.training.loop import Learner
-from model_core.training.starter import starter_card, train_starter
+from model_core.training.mapsam2 import mapsam2_card, train_mapsam2
+from model_core.training.real_ink import RealSheet, real_lessons
 
 
-def test_the_recipe_makes_a_model_that_loads_and_has_learnt(tmp_path):
-    train_starter(tmp_path, effort=0.0006)
-    BuildingModel(tmp_path, None, torch.device("cpu"))
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(path.name for path in STARTER.iterdir())
+def test_the_starters_recipe_learns_resumes_and_credits_its_sheets(archive, tmp_path, monkeypatch):
+    step, losses, used = starter._Trainee.step, [], []
+
+    def interrupted(self, pace):
+        if len(used) == 2 and None not in used:
+            used.append(None)
+            raise KeyboardInterrupt
+        used.append(bool(self.real))
+        losses.append(step(self, pace))
+        return losses[-1]
+
+    monkeypatch.setattr(starter._Trainee, "step", interrupted)
+    monkeypatch.setattr(stint, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr("model_core.training.real_ink._KEPT_UNBUILT", 1)
+    sheets, effort = [RealSheet("a.tif", archive.editions[0].image, "A survey")], 4 / starter.STEPS
+    with pytest.raises(KeyboardInterrupt):
+        starter.train_starter(tmp_path, sheets, effort=effort)
+    starter.train_starter(tmp_path, sheets, effort=effort)
+    assert used == [False, False, None, True, True] and losses[-1] < 0.7 * losses[0]
+    assert load(tmp_path).card.training["credits"] == ["A survey"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.json", READER_FILE]
+
+
+def test_the_recipe_of_mapsam2_makes_a_model_that_loads_and_has_learnt(tmp_path):
+    train_mapsam2(tmp_path, effort=0.0006)
+    load(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(path.name for path in MAPSAM2.iterdir())
     # A batch norm's bias starts at zero, and YOLO's box bias at two.
     assert read_tensors(tmp_path / TRACKER_FILE)["encoder.up4.1.bias"].any()
     assert (read_tensors(tmp_path / DETECTOR_FILE)["model.14.cv2.0.2.bias"] != 2).all()
 
 
-def test_the_shipped_card_is_the_one_that_the_recipe_writes():
-    assert ModelCard.read(STARTER) == starter_card(effort=1, seed=0)
+def test_the_shipped_card_of_mapsam2_is_the_one_that_its_recipe_writes():
+    assert ModelCard.read(MAPSAM2) == replace(mapsam2_card(effort=1, seed=0), format=3)
 
 
-def test_an_existing_folder_is_never_trained_over(tmp_path):
+@pytest.mark.parametrize("recipe", [starter.train_starter, train_mapsam2])
+def test_an_existing_folder_is_never_trained_over(tmp_path, recipe):
     (tmp_path / "model.json").write_text("mine")
     with pytest.raises(BadModel, match="already holds"):
-        train_starter(tmp_path)
+        recipe(tmp_path)
+
+
+@pytest.mark.parametrize(("ink", "labelled"), [(None, {"red", "black"}), ((200, 50, 40), {"red"})])
+def test_what_is_read_in_another_ink_than_the_sheets_is_a_hard_negative(ink, labelled):
+    image = np.full((384, 384, 3), STANDARD_PAPER, np.uint8)
+    image[[150, 151, 158, 159]] = 40
+    places = {"red": np.s_[134:146, 100:120], "black": np.s_[164:176, 200:220]}
+    image[places["red"]], image[places["black"]] = (190, 45, 40), 30
+    teacher = load_reader(STARTER, torch.device("cpu"))
+    (lesson,) = real_lessons(teacher, RealSheet("a", image, "", zoom=1, ink=ink), 1, np.random.default_rng(0))
+    assert {name for name, place in places.items() if lesson.labels[place].any()} == labelled
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_crop_shows_its_labels_on_their_ink_and_weighs_no_unknown_ground(seed):
+    labels = np.zeros((300, 300), np.int16)
+    labels[100:140, 100:150], labels[100:140, 152:200], labels[160:] = 1, 2, -1
+    image = np.where(labels[..., None] > 0, 20, np.where(labels[..., None] < 0, [0, 0, 255], 230)).astype(np.uint8)
+    crop = crop_of(np.random.default_rng(seed), Lesson(image, labels), 192)
+    assert crop.image[crop.building > 0.9].mean() < 70 and crop.gap.any() and not crop.zoom_weight
+    assert crop.image[(crop.building == 0) & (crop.weight > 0)][:, 0].mean() > 150
 
 
 def test_a_resumed_step_is_the_step_that_would_have_come(tmp_path):

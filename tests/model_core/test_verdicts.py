@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-import torch
 
-from model_core.card import STARTER, VEILS_FILE
+from model_core.confidence import TRACKER_WEIGHTS
 from model_core.evidence import Evidence
 from model_core.footprint import Footprint
 from model_core.frame import Frame
+from model_core.reading.ground import Ground
 from model_core.tracks import Track
-from model_core.veils import Veils, load_veil_network
 from model_core.verdicts import weighed
 
 LEFT, RIGHT, BOTH = np.s_[60:72, 40:54], np.s_[60:72, 62:76], np.s_[60:72, 40:76]
@@ -31,8 +30,8 @@ def track(sightings, presence=10):
 
 def areas(tracks, *inked):
     frames = [Frame(painted(places, 30, 240, (128, 128, 3)).astype(np.uint8)) for places in inked]
-    network = load_veil_network(STARTER / VEILS_FILE, torch.device("cpu"))
-    tracks = weighed(tracks, Evidence(frames, [Veils(network, frame) for frame in frames], 1))
+    grounds = dict.fromkeys(frames, Ground(np.zeros((5, 16, 16), np.float32), 0, 0, 1))
+    tracks = weighed(tracks, Evidence(frames, grounds, 1), TRACKER_WEIGHTS)
     return [{edition: footprint.area for edition, footprint in own.footprints.items()} for own in tracks]
 
 

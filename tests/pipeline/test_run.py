@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import cv2
 import duckdb
 import geopandas as gpd
 import numpy as np
@@ -68,16 +67,6 @@ def test_small_chunks_give_the_buildings_of_one_chunk_with_none_cut_or_doubled(t
     truth = archive.editions[-1].labels
     for identity in range(1, planted + 1):
         assert np.bincount(labels[0][-1][truth == identity])[1:].max() > 0.85 * (truth == identity).sum()
-
-
-def test_a_coarse_scan_is_zoomed_to_the_models_size_by_its_scale(archive, tmp_path):
-    edition = archive.editions[-1]
-    small = cv2.resize(edition.image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    write_scan(tmp_path / "a.tif", small, TRANSFORM @ Affine.scale(2))
-    (tmp_path / "c.csv").write_text("path,year,scale\na.tif,1900,25000\n")
-    run_serially(tmp_path / "c.csv", tmp_path / "out")
-    assert SyntheticArchive([edition], [1900]).score(tmp_path / "out").f1 > 0.85
-    assert query(tmp_path / "out")[["built_after", "gone_by"]].isna().all(axis=None)
 
 
 def test_a_series_with_no_building_is_a_normal_run(tmp_path):

@@ -1,4 +1,4 @@
-"""Fine-tune a building model on a user's tiles."""
+"""Fine-tune a detector and a tracker on a user's tiles."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ _DETECTOR_RATE, _TRACKER_RATE = 0.25, 0.3
 _SYNTHETIC_SHARE = 0.25
 
 
-class BuildingTrainee:
+class TrackerTrainee:
     def __init__(
         self,
         card: ModelCard,

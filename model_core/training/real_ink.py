@@ -1,0 +1,88 @@
+"""Lessons from real sheets that have no labels: the reader learns from what it reads alike in several views."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from model_core.device import device_of, freeze
+from model_core.frame import Frame
+from model_core.paper import STANDARD_PAPER, Colour
+from model_core.reading.ground import Ground
+from model_core.reading.instances import instances
+from model_core.reading.maps import SheetMaps, run_reader
+from model_core.reading.network import Reader
+from model_core.reading.zoom import zoom_of_images
+from model_core.training.crops import UNKNOWN, Lesson
+from model_core.training.pseudo import grown
+
+_SIDE_PX = 384
+_VIEWS = ((384, 0), (320, 1), (448, 2))  # The side that a square is resized to, and its quarter turns.
+_SURE, _POSSIBLE = 0.85, 0.3  # Scores.
+_SAME_INK = 0.93  # The cosine between two inks.
+_BLANK_SPREAD = 6
+_KEPT_UNBUILT = 0.15  # Most squares have no building, and teach less.
+
+
+@dataclass(frozen=True, eq=False)
+class RealSheet:
+    name: str
+    image: NDArray[np.uint8]
+    credit: str
+    zoom: float | None = None  # If it is stated, the reader also learns to measure it.
+    ink: Colour | None = None  # If all its buildings have one. What is read in any other is then a hard negative.
+
+
+def teacher_of(network: Reader) -> Reader:
+    freeze(teacher := deepcopy(network), device_of(network))
+    return teacher
+
+
+def real_lessons(teacher: Reader, sheet: RealSheet, count: int, rng: Generator) -> Iterator[Lesson]:
+    """Up to `count` squares of the sheet, at the reader's size."""
+    zoom = sheet.zoom or zoom_of_images([sheet.image]) or 1
+    frame = Frame(sheet.image, symbol_zoom=zoom).on_standard_paper
+    room = np.maximum(np.multiply(sheet.image.shape[1::-1], zoom) - _SIDE_PX, 0)
+    count = min(count, round(1.5 * np.prod(room / _SIDE_PX + 1)))
+    for x, y in rng.uniform(0, room, (5 * count, 2)).astype(int).tolist():
+        if count and (image := frame.sample(x, y, _SIDE_PX, zoom)).std(axis=(0, 1)).max() > _BLANK_SPREAD:
+            if not (_read(teacher, image, *_VIEWS[0])[0] > 2).any() and rng.random() > _KEPT_UNBUILT:
+                continue
+            count -= 1
+            yield Lesson(image, _labels(teacher, image, sheet.ink), sized=bool(sheet.zoom))
+
+
+def _read(teacher: Reader, image: NDArray[np.uint8], side: int, turns: int) -> NDArray[Any]:
+    """The logits of building, gap and score, on the image's own pixels."""
+    view = np.rot90(cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC), turns)
+    maps = run_reader(teacher, view.copy()[None])
+    logits = (np.rot90(own[0].numpy(), -turns).clip(-6, 6) for own in (maps.building, maps.gap, maps.score))
+    return np.stack([cv2.resize(own, image.shape[1::-1]) for own in logits])
+
+
+def _labels(teacher: Reader, image: NDArray[np.uint8], ink: Colour | None) -> NDArray[np.int16]:
+    """What is doubtful is left unknown."""
+    building, gap, score = np.mean([_read(teacher, image, *view) for view in _VIEWS], axis=0)
+    maps = SheetMaps(0, 0, building, gap > 0, score[::2, ::2], Ground(np.zeros((0, 0, 0), np.float32), 0, 0, 1))
+    labels, doubtful = np.zeros(building.shape, np.int16), np.zeros(building.shape, bool)
+    unexplained = building > -2
+    for number, (footprint, belief, _) in enumerate(instances(maps), 1):
+        at = footprint.pixels
+        if belief < _POSSIBLE or (ink and not _is_ink(image[at], ink)):
+            continue
+        labels[at], doubtful[at] = number, belief < _SURE
+    unexplained &= ~grown(building > 0, 2)
+    if ink:
+        unexplained[:] = False
+    return np.where(grown(doubtful, 2) | unexplained, np.int16(UNKNOWN), labels)
+
+
+def _is_ink(pixels: NDArray[np.uint8], ink: Colour) -> bool:
+    """By the light that each takes from standard paper, so that fading makes no difference."""
+    ours, theirs = (np.maximum(STANDARD_PAPER - np.asarray(own, float), 1) for own in (np.median(pixels, axis=0), ink))
+    return bool(ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > _SAME_INK)
