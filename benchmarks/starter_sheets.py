@@ -24,13 +24,13 @@ _BOOTH = "Charles Booth's poverty map of London, 1889; public domain by age"
 _SANBORN = "Sanborn fire insurance maps of Lawrence, Kansas, 1883 to 1905; public domain by age"
 _DUFOUR = "Dufour map, Federal Office of Topography swisstopo; patches by Yinghui Jiang and Irina Serenko, MIT licence"
 _PARIS = "Atlas municipal de Paris, 1925, Bibliothèque de l'Hôtel de Ville; SoDuCo project, CC BY 4.0"
-# Files, their credit, their zoom and the ink of their buildings.
+# Files, their credit, their zoom and the inks of their buildings.
 _SERIES = (
     ("styles/india-one-inch/sheets/*[0-9].jpg", _INDIA, 1.5, "#c84638"),
     ("styles/india-one-inch/sheets/*bw.jpg", _INDIA, 1.5, ""),
     ("styles/palestine-20k/sheets/*.jpg", _PALESTINE, 1.6, ""),
     ("styles/london-booth-1889/sheets/*.tif", _BOOTH, 1.7, ""),
-    ("sanborn-lawrence/*.tif", _SANBORN, 0.7, ""),
+    ("sanborn-lawrence/*.tif", _SANBORN, 0.7, "#e6dc78 #e6a0b4 #96c3dc #8cbe96"),
     ("usgs-san-francisco/*24000.jpg", _USGS, 2.3, ""),
     ("usgs-san-francisco/*62500.jpg", _USGS, 2.5, ""),
     ("dufour-roads/images/*.jpg", _DUFOUR, 0.9, ""),
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     asked = parser.parse_args()
     asked.folder.mkdir(parents=True, exist_ok=True)
-    rows = [("path", "credit", "zoom", "ink")]
+    rows = [("path", "credit", "zoom", "inks")]
     for pattern, *notes in _SERIES:
         for path in sorted(asked.data.glob(pattern)):
             if path.stem in _SCORED_PALESTINE:

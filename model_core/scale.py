@@ -7,7 +7,7 @@ from math import log2
 READER_DPI = 400  # The reader sees any map as it would a topographic sheet scanned at this resolution.
 ZOOM_RANGE = 0.125, 3.2  # Of a measured zoom.
 OTHER_SCALE = 1.5  # Sheets whose symbols differ by this factor on the ground are of different scales.
-_HINT_OCTAVES = 0.3  # A hint that is further from the measured zoom is wrong, or the map is no topographic one.
+_HINT_OCTAVES = 0.5  # A hint that is further from the measured zoom is wrong, or the map is no topographic one.
 _STEPS_AN_OCTAVE = 3
 _SAME_ZOOM = 0.12  # A model copes with this much, and unzoomed pixels are sharper.
 
@@ -35,7 +35,7 @@ class Scale:
 
 
 def rounded_zoom(measured: float, dpis: Iterable[float | None]) -> float:
-    """What the first of these hints gives, if it is near. Sheets of one series then mostly come to the very same zoom."""
+    """What the first hint that is near gives, or else a fixed step. So the sheets of a series mostly share one zoom."""
     hints = [READER_DPI / dpi for dpi in dpis if dpi]
     steps = round(log2(measured) * _STEPS_AN_OCTAVE)
     zoom = next((hint for hint in hints if abs(log2(hint / measured)) < _HINT_OCTAVES), 2 ** (steps / _STEPS_AN_OCTAVE))

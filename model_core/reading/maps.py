@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import ceil, floor
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,6 +23,7 @@ from model_core.reading.network import STRIDE, Maps, Reader
 from model_core.tensors import read_tensors
 
 CONTEXT_PX = 64
+GAP_LOGIT = -1.0  # To part one building is a smaller error than to join two, which loses both.
 _PIECE_PX = {"cpu": 1024, "cuda": 4096}
 Window = tuple[int, int, int, int]  # x0, y0, x1, y1
 
@@ -77,11 +79,11 @@ def read_maps(network: Reader, frame: Frame, bounds: Box, zoom: float) -> SheetM
             read = run_reader(network, pixels[None])
             for whole, own, stride in (
                 (maps.building, read.building[0].numpy(), 1),
-                (maps.gap, read.gap[0].numpy() > 0, 1),
+                (maps.gap, read.gap[0].numpy() > GAP_LOGIT, 1),
                 (maps.score, read.score[0].numpy(), 2),
                 (cells, read.ground[0].softmax(0).numpy(), GROUND_STRIDE),
             ):
-                whole[..., *_slices(piece, window, stride)] = own[..., *_slices(piece, seen, stride)]
+                whole[_within(piece, window, stride)] = own[_within(piece, seen, stride)]
     return maps
 
 
@@ -110,5 +112,7 @@ def _common(a: Window, b: Window) -> Window:
     return x0, y0, max(min(a[2], b[2]), x0), max(min(a[3], b[3]), y0)
 
 
-def _slices(part: Window, whole: Window, stride: int) -> tuple[slice, ...]:
-    return tuple(slice((part[n] - whole[n]) // stride, (part[n + 2] - whole[n]) // stride) for n in (1, 0))
+def _within(part: Window, whole: Window, stride: int) -> Any:
+    """The index of the part in maps of the whole."""
+    x0, y0, x1, y1 = np.subtract(part, whole[:2] * 2) // stride
+    return np.s_[..., y0:y1, x0:x1]

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import cycle
 from math import log2
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -15,12 +16,14 @@ from model_core.card import STARTER
 from model_core.examples import Example
 from model_core.frame import Frame
 from model_core.reading.maps import load_reader, run_reader
-from model_core.reading.network import STRIDE, Reader
+from model_core.reading.network import STRIDE, Maps, Reader
 from model_core.scale import READER_DPI, ZOOM_RANGE, Scale, rounded_zoom
 
 SAMPLE_PX = 192
 _ROUNDS, _SETTLED_OCTAVES = 4, 0.15
+_SHORTFALL_OCTAVES = 0.13  # Real maps are read best a little larger than the reader would have them.
 _LEAST_CONTRAST = 8  # The spread of a cell's pixels, if there is any ink on it.
+_LARGE_HOUSE_PX, _ENOUGH_HOUSES = 19, 6
 Sampler = Callable[[float], NDArray[np.uint8]]  # Given a zoom: some squares of the map, on standard paper.
 
 
@@ -32,23 +35,39 @@ def _starter() -> Reader:
 
 def measure_zoom(sample: Sampler) -> float | None:
     """None if there is no ink. The reader judges best near the right zoom, so it looks again after each step."""
-    octaves = 0.0
+    zoom, maps = 1.0, None
     for _ in range(_ROUNDS):
-        if (step := _octaves_needed(sample(2**octaves))) is None:
-            return 2**octaves if octaves else None
-        before, octaves = octaves, float(np.clip(octaves + step, *map(log2, ZOOM_RANGE)))
-        if abs(octaves - before) < _SETTLED_OCTAVES:
+        if not (has_ink := _inked_cells(squares := sample(zoom))).any():
             break
-    return float(2**octaves)
-
-
-def _octaves_needed(squares: NDArray[np.uint8]) -> float | None:
-    """The median over the cells with ink, each weighted by how sure the reader is there."""
-    cells = squares[..., 1].reshape(len(squares), SAMPLE_PX // STRIDE, STRIDE, SAMPLE_PX // STRIDE, STRIDE)
-    if not (has_ink := cells.std(axis=(2, 4)) > _LEAST_CONTRAST).any():
+        maps, looked_at = run_reader(_starter(), squares), zoom
+        zoom = float(np.clip(zoom * 2 ** _octaves_needed(maps, has_ink), *ZOOM_RANGE))
+        if abs(log2(zoom / looked_at)) < _SETTLED_OCTAVES:
+            break
+    if maps is None:
         return None
-    guesses, doubts = (own.numpy()[has_ink] for own in run_reader(_starter(), squares).zoom.unbind(1))
-    return float(np.quantile(guesses, 0.5, weights=4.0**-doubts, method="inverted_cdf"))
+    # A plan's fine lines and tiny figures ask for more pixels than its large buildings need.
+    enough = looked_at * _LARGE_HOUSE_PX / _house_px(maps)
+    return float(np.clip(enough, zoom / 2, zoom))
+
+
+def _inked_cells(squares: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    cells = squares[..., 1].reshape(len(squares), SAMPLE_PX // STRIDE, STRIDE, SAMPLE_PX // STRIDE, STRIDE)
+    return np.asarray(cells.std(axis=(2, 4)) > _LEAST_CONTRAST)
+
+
+def _octaves_needed(maps: Maps, has_ink: NDArray[np.bool_]) -> float:
+    """The median over the cells, each weighted by how sure the reader is there."""
+    guesses, doubts = (own.numpy()[has_ink] for own in maps.zoom.unbind(1))
+    return float(np.quantile(guesses, 0.5, weights=4.0**-doubts, method="inverted_cdf")) + _SHORTFALL_OCTAVES
+
+
+def _house_px(maps: Maps) -> float:
+    """The side of a building: a quarter of the built area is in smaller ones. It is 1 if there are too few to tell."""
+    built = ((maps.building[:, ::2, ::2] > 0) & (maps.score > 0)).flatten(0, 1).numpy()
+    areas = 4 * cv2.connectedComponentsWithStats(built.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    if len(areas) < _ENOUGH_HOUSES:
+        return 1
+    return float(np.sqrt(np.quantile(areas, 0.25, weights=areas, method="inverted_cdf")))
 
 
 def spread_out(count: int) -> NDArray[np.float64]:

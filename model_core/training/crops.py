@@ -18,7 +18,7 @@ _SPREAD_OCTAVES = 0.3
 # Some crops are far too small or large, to teach the zoom alone.
 _FAR_SHARE, _REAL_FAR_SHARE, _FAR_OCTAVES = 0.11, 0.45, (-1.8, 2.3)
 _NEAR = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-_HOUSE_PX = 150  # A smaller building counts for more than its area.
+_HOUSE_PX = 600  # A smaller building counts for more than its area.
 # Where veils overlap, the later of `VEILS` counts. Indexed by an edition's bits.
 _GROUND_OF_VEILS = np.array([bits.bit_length() for bits in range(2 ** len(VEILS))], np.int8)
 
@@ -85,10 +85,10 @@ def _rarity(octaves: float, far_share: float) -> float:
 def _gaps_and_weights(ids: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
     """A gap is within two pixels of two buildings."""
     built = np.maximum(ids, 0)
-    highest = cv2.dilate(built, _NEAR)
+    highest = np.asarray(cv2.dilate(built, _NEAR), np.int16)
     lowest = cv2.erode(np.where(built > 0, built, np.iinfo(np.int16).max), _NEAR)
     gap = lowest < highest
-    worth = np.sqrt(_HOUSE_PX / np.maximum(np.bincount(built.ravel()), 1)).clip(1, 2).astype(np.float32) * 1.5
+    worth = np.sqrt(_HOUSE_PX / np.maximum(np.bincount(built.ravel()), 1)).clip(1, 4.5).astype(np.float32)
     worth[0] = 1
     return gap, (worth[highest] + 2 * gap.astype(np.float32)) * (ids != UNKNOWN)
 

@@ -30,7 +30,7 @@ _NAMES_RECORDED = 200
 
 
 def first_card(examples: Sequence[Example], layer: str | None, start: Path | None, segmenter: str | None) -> ModelCard:
-    """A model that is being refined keeps its network, and its scale unless it is shipped. The labels choose the rest."""
+    """A model that is refined keeps its network, and its scale unless it is shipped. The labels choose the rest."""
     if layer and not start:
         return new_card(examples, pick_scale(examples, buildings=False), layer, segmenter)
     start = (start or STARTER).resolve()

@@ -12,7 +12,7 @@ from model_core.training.crops import Lesson
 from model_core.training.supply import SIDE_PX, random_series
 
 GENERATOR_ZOOM = 0.8  # The reader sees the generator's 500 dpi as 400. More pixels make it no more accurate.
-_SERIES_SHARE = 0.33  # Drawn as the editions of a national series are. The rest have any legend.
+_SERIES_SHARE = 0.45  # Drawn as the editions of a national series are. The rest have any legend.
 _VEIL_CHANCES = {"tint": 0.1, "lettering": 0.08, "damage": 0.07}
 
 

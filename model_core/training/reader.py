@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from model_core.device import device_of, fastest_precision
+from model_core.reading.instances import FAINT
 from model_core.reading.network import Maps, Reader
 from model_core.training.crops import UNKNOWN, Lesson, crop_of
 from model_core.training.loop import Learner, muon_and_adam
@@ -45,13 +46,13 @@ def _loss(
     guess, doubt = maps.zoom.unbind(1)
     doubt = doubt.clamp(-3, 2)
     sizes = ((guess - octaves[:, None, None]).abs() * 2**-doubt + doubt * np.log(2)).mean((1, 2))
-    others = 0.15 * _score_loss(maps, truth, known) + 0.2 * kinds + 0.1 * (sizes * zoom_weight).mean()
+    others = 0.4 * _score_loss(maps, truth, known) + 0.2 * kinds + 0.1 * (sizes * zoom_weight).mean()
     return torch.as_tensor(2 * pixels + 2 * gaps + 0.5 * dice.mean() + others)
 
 
 def _score_loss(maps: Maps, truth: Tensor, known: Tensor) -> Tensor:
     """Each shape that the reader outlines is true if most of it is building, and counts once whatever its size."""
-    outlined = ((maps.building > -1) & (maps.gap < 0) & known).flatten(0, 1)
+    outlined = ((maps.building > FAINT) & (maps.gap < 0) & known).flatten(0, 1)
     count, numbers = cv2.connectedComponents(outlined.cpu().numpy().view(np.uint8), connectivity=4)
     numbers = numbers[::2, ::2].ravel()  # As the score is given.
     inside = np.flatnonzero(numbers)

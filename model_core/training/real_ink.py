@@ -1,6 +1,6 @@
 """Lessons from real sheets that have no labels: the reader learns from what it reads alike in several views."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from model_core.device import device_of, freeze
 from model_core.frame import Frame
 from model_core.paper import STANDARD_PAPER, Colour
 from model_core.reading.ground import Ground
-from model_core.reading.instances import instances
+from model_core.reading.instances import FAINT, instances
 from model_core.reading.maps import SheetMaps, run_reader
 from model_core.reading.network import Reader
 from model_core.reading.zoom import zoom_of_images
@@ -23,8 +23,8 @@ from model_core.training.pseudo import grown
 
 _SIDE_PX = 384
 _VIEWS = ((384, 0), (320, 1), (448, 2))  # The side that a square is resized to, and its quarter turns.
-_SURE, _POSSIBLE = 0.85, 0.3  # Scores.
-_SAME_INK = 0.93  # The cosine between two inks.
+_SURE, _POSSIBLE = 0.75, 0.3  # Scores.
+_SAME_HUE, _LEAST_CHROMA, _INKED_SHARE = 0.85, 16, 0.3  # The first is a cosine.
 _BLANK_SPREAD = 6
 _KEPT_UNBUILT = 0.15  # Most squares have no building, and teach less.
 
@@ -35,7 +35,7 @@ class RealSheet:
     image: NDArray[np.uint8]
     credit: str
     zoom: float | None = None  # If it is stated, the reader also learns to measure it.
-    ink: Colour | None = None  # If all its buildings have one. What is read in any other is then a hard negative.
+    inks: tuple[Colour, ...] = ()  # If all its buildings are coloured. What is read elsewhere is then a hard negative.
 
 
 def teacher_of(network: Reader) -> Reader:
@@ -54,35 +54,39 @@ def real_lessons(teacher: Reader, sheet: RealSheet, count: int, rng: Generator) 
             if not (_read(teacher, image, *_VIEWS[0])[0] > 2).any() and rng.random() > _KEPT_UNBUILT:
                 continue
             count -= 1
-            yield Lesson(image, _labels(teacher, image, sheet.ink), sized=bool(sheet.zoom))
+            yield Lesson(image, _labels(teacher, image, sheet.inks), sized=bool(sheet.zoom))
 
 
 def _read(teacher: Reader, image: NDArray[np.uint8], side: int, turns: int) -> NDArray[Any]:
     """The logits of building, gap and score, on the image's own pixels."""
     view = np.rot90(cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC), turns)
-    maps = run_reader(teacher, view.copy()[None])
+    maps = run_reader(teacher, np.ascontiguousarray(view[None], np.uint8))
     logits = (np.rot90(own[0].numpy(), -turns).clip(-6, 6) for own in (maps.building, maps.gap, maps.score))
     return np.stack([cv2.resize(own, image.shape[1::-1]) for own in logits])
 
 
-def _labels(teacher: Reader, image: NDArray[np.uint8], ink: Colour | None) -> NDArray[np.int16]:
+def _labels(teacher: Reader, image: NDArray[np.uint8], inks: Sequence[Colour]) -> NDArray[np.int16]:
     """What is doubtful is left unknown."""
     building, gap, score = np.mean([_read(teacher, image, *view) for view in _VIEWS], axis=0)
     maps = SheetMaps(0, 0, building, gap > 0, score[::2, ::2], Ground(np.zeros((0, 0, 0), np.float32), 0, 0, 1))
     labels, doubtful = np.zeros(building.shape, np.int16), np.zeros(building.shape, bool)
-    unexplained = building > -2
+    inked = _inked(image, inks) if inks else np.ones(building.shape, bool)
     for number, (footprint, belief, _) in enumerate(instances(maps), 1):
-        at = footprint.pixels
-        if belief < _POSSIBLE or (ink and not _is_ink(image[at], ink)):
-            continue
-        labels[at], doubtful[at] = number, belief < _SURE
-    unexplained &= ~grown(building > 0, 2)
-    if ink:
-        unexplained[:] = False
-    return np.where(grown(doubtful, 2) | unexplained, np.int16(UNKNOWN), labels)
+        if belief >= _POSSIBLE and inked[footprint.pixels].mean() > _INKED_SHARE:
+            labels[footprint.pixels], doubtful[footprint.pixels] = number, belief < _SURE
+    missed = (building > -2) & ~grown(building > FAINT, 2) & inked
+    missed |= _solid(image, inked) & ~grown(labels, 2)
+    return np.where(grown(doubtful | missed, 2), np.int16(UNKNOWN), labels)
 
 
-def _is_ink(pixels: NDArray[np.uint8], ink: Colour) -> bool:
-    """By the light that each takes from standard paper, so that fading makes no difference."""
-    ours, theirs = (np.maximum(STANDARD_PAPER - np.asarray(own, float), 1) for own in (np.median(pixels, axis=0), ink))
-    return bool(ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > _SAME_INK)
+def _solid(image: NDArray[np.uint8], inked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Patches of ink that may be buildings which the teacher cannot see. It must not pass that on."""
+    is_dark = (image.min(axis=2) < STANDARD_PAPER - 45) & inked
+    return np.asarray(cv2.morphologyEx(is_dark.view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7))) > 0)
+
+
+def _inked(image: NDArray[np.uint8], inks: Sequence[Colour]) -> NDArray[np.bool_]:
+    """Which pixels have the hue of one of these, however faded."""
+    ours, theirs = (own - own.mean(axis=-1, keepdims=True) for own in (image.astype(float), np.array(inks, float)))
+    along = (ours @ (theirs / np.linalg.norm(theirs, axis=1, keepdims=True).clip(1)).T).max(axis=2)
+    return np.asarray((along > _LEAST_CHROMA) & (along > _SAME_HUE * np.linalg.norm(ours, axis=2)))

@@ -47,7 +47,7 @@ def train_starter(out: Path, sheets: Sequence[RealSheet] = (), *, effort: float 
     """`effort` scales the steps. After an interruption, the same call goes on."""
     steps, destination = max(round(STEPS * effort), 1), Destination(out, overwrite=False)
     card = starter_card(steps * _BATCHES_A_STEP, seed, [sheet.credit for sheet in sheets])
-    key = repr((card, [(sheet.name, sheet.image.shape, sheet.zoom, sheet.ink) for sheet in sheets]))
+    key = repr((card, [(sheet.name, sheet.image.shape, sheet.zoom, sheet.inks) for sheet in sheets]))
     destination.check()
     with destination.claimed(hashlib.sha256(key.encode()).hexdigest()) as folder:
         torch.manual_seed(seed)

@@ -1,8 +1,10 @@
 """A folder of real scans without labels, for `train-starter`."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rasterio.windows import Window
 
@@ -16,11 +18,12 @@ if TYPE_CHECKING:
     from model_core.training.real_ink import RealSheet
 
 NOTES_FILE = "sheets.csv"
+_LEAST_CHROMA = 20
 MAX_PIXELS = 2e9  # They are all held in memory.
 
 
 def read_real_sheets(folder: Path) -> list["RealSheet"]:
-    """Every picture in it. `sheets.csv` may give each a `credit`, a `zoom`, and the `ink` of its buildings."""
+    """Every picture in it. `sheets.csv` may give each a `credit`, a `zoom`, and the `inks` of its buildings."""
     paths = {path.relative_to(folder).as_posix(): path for path in pictures_in(folder).values()}
     if not paths:
         raise BadLabels(f"{folder}: holds no scan. Give a folder of images, or leave out --sheets.")
@@ -33,23 +36,26 @@ def read_real_sheets(folder: Path) -> list["RealSheet"]:
             images[name] = ScanPixels(scan, str(path)).read(Window(0, 0, scan.width, scan.height))[0]
     from model_core.training.real_ink import RealSheet  # It imports torch.
 
-    return [RealSheet(name, image, **{"credit": name} | notes.get(name, {})) for name, image in images.items()]
+    return [replace(RealSheet(name, image, credit=name), **notes.get(name, {})) for name, image in images.items()]
 
 
-def _notes(path: Path, names: set[str]) -> dict[str, dict]:
+def _notes(path: Path, names: set[str]) -> dict[str, dict[str, Any]]:
     notes = {}
-    for line, cells in read_table(path, [{"path"}], ("credit", "zoom", "ink")):
+    readers: dict[str, Callable[[str], Any]] = {"credit": str, "zoom": parse_zoom, "inks": _colours}
+    for line, cells in read_table(path, [{"path"}], ("credit", "zoom", "inks")):
         try:
             if (name := cells.get("path", "").replace("\\", "/")) not in names:
                 raise ValueError(f"the folder has no scan {name!r}. Correct its path.")
-            readers = {"credit": str, "zoom": parse_zoom, "ink": _colour}
             notes[name] = {column: read(cells[column]) for column, read in readers.items() if cells.get(column)}
         except ValueError as error:
             raise BadLabels(f"{path}, line {line}: {error}") from None
     return notes
 
 
-def _colour(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"#[\da-fA-F]{6}", text):
-        raise ValueError(f"{text!r} is no colour. Write it like #c83228.")
-    return tuple(bytes.fromhex(text[1:]))
+def _colours(text: str) -> tuple[tuple[int, ...], ...]:
+    if not all(re.fullmatch(r"#[\da-fA-F]{6}", word) for word in text.split()):
+        raise ValueError(f"{text!r} are no colours. Write them like #c83228 #f0e678.")
+    colours = tuple(tuple(bytes.fromhex(word[1:])) for word in text.split())
+    if any(max(colour) - min(colour) < _LEAST_CHROMA for colour in colours):
+        raise ValueError(f"{text!r} has a black or grey, which tells no building from a line. Leave the inks out.")
+    return colours

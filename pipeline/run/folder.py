@@ -28,7 +28,14 @@ class RunFolder:
         self.cube, self.report, self.state = path / "cube.zarr", path / "report.html", path / "state"
         self.tables, self.layers = path / "tables", path / "layers"
         self.corrections = path / "corrections"
-        self.manifest = self.tables / "current" / "manifest.json"
+
+    @property
+    def manifest(self) -> Location:
+        """Of the current tables. In a copy of the run that lost its links, those are the newest that are whole."""
+        if (named := self.tables / "current" / "manifest.json").exists():
+            return named
+        whole = [own for name in sorted(self.tables.names()) if (own := self.tables / name / named.name).exists()]
+        return max(whole, key=_recency, default=named)
 
     def has_table(self, name: str) -> bool:
         """Under its public name, such as `buildings` or `layers/forest`."""
@@ -36,9 +43,9 @@ class RunFolder:
 
     def published_layers(self) -> list[str]:
         """Those that the current tables have, unless the user has deleted them from `layers/`."""
-        return sorted(
-            name for name in self.manifest.read_json({}).get("layers", ()) if self.has_table(f"layers/{name}")
-        )
+        manifest = self.manifest
+        names, has_links = manifest.read_json({}).get("layers", ()), manifest.parent.name == "current"
+        return sorted(name for name in names if not has_links or self.has_table(f"layers/{name}"))
 
     def check_is_free(self, table: str) -> None:
         """Its public name may hold only a link, or a copy of the table that a run published."""
@@ -48,7 +55,7 @@ class RunFolder:
         if isinstance(place, OnDisk):
             is_taken = (is_taken or place.path.is_dir()) and not place.path.is_symlink()
         is_copy = table in published and not place.exists()
-        if is_taken and not (is_copy and all(PART.fullmatch(n) or _LITTER.fullmatch(n) for n in place.names())):
+        if is_taken and not (is_copy and (self.has_table(table) or all(map(_LITTER.fullmatch, place.names())))):
             raise BadRunFolder(f"{place}: a table would go here, but Mapstrata did not write this. Move it.")
 
     def description(self) -> dict[str, Any] | None:
@@ -143,6 +150,17 @@ class RunFolder:
         complete = bool(expected) and not any(counts["failed"] or counts["left"] for counts in stages.values())
         errors = self.state.each(lambda failure: failure.read_json(None), failures)
         return {"complete": complete, "stages": stages, "errors": list(filter(None, errors))}
+
+
+def _recency(manifest: Location) -> tuple[int, int]:
+    """Release 0.5.0 did not number its publications, but a ledger only ever grows."""
+    import pyarrow.parquet as pq
+
+    ledger, ids = manifest.parent / "ledger", 0
+    for name in filter(PART.fullmatch, ledger.names()):
+        with (ledger / name).open() as part:
+            ids += pq.read_metadata(part).num_rows
+    return manifest.read_json().get("number", 0), ids
 
 
 def failure_of(record: Location) -> Location:

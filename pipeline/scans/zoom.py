@@ -13,7 +13,7 @@ from model_core.scale import rounded_zoom
 from pipeline.catalogue.sheet import Sheet
 from pipeline.scans.pixels import scan_pixels
 
-_SQUARES, _MOST_TRIED = 12, 96
+_SQUARES, _MOST_TRIED = 16, 128
 _LEAST_SPREAD = 6  # Of a square's pixels, if it has some ink.
 
 
@@ -33,8 +33,8 @@ def sheet_zoom(sheet: Sheet, neatline: list[list[float]] | None = None, paper: C
         corner = np.clip(place - extent / 2, low, high - extent).clip(0, size - extent).astype(int)
         width, height = np.rint(extent * zoom).astype(int).clip(1, SAMPLE_PX).tolist()
         rgb = scan.read(Window(*corner.tolist(), *extent.tolist()), (height, width) if zoom < 1 else None)[0]
-        rgb = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_CUBIC)
-        return np.pad(rgb, ((0, SAMPLE_PX - height), (0, SAMPLE_PX - width), (0, 0)), "symmetric")
+        zoomed = np.asarray(cv2.resize(rgb, (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
+        return np.pad(zoomed, ((0, SAMPLE_PX - height), (0, SAMPLE_PX - width), (0, 0)), "symmetric")
 
     # From the top down, as a JPEG is decoded.
     inked = (place for place in places if square(place, 1).std(axis=(0, 1)).max() > _LEAST_SPREAD)

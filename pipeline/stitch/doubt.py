@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline.catalogue.sheet import Sheet
 
-_SURE = 0.9  # A score.
+_SURE = 0.75  # A score.
 _ENOUGH = 10  # Buildings on a sheet, to judge it by.
 
 

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+from uuid import uuid4
 
 from pipeline.errors import DiskFull
 from pipeline.files import replacing
@@ -62,6 +63,17 @@ class OnDisk(Location):
         with to.explained():
             to.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.replace(to.path)
+
+    def can_link(self) -> bool:
+        """Whether links can be made in this folder. On exFAT and on most Windows shares they cannot."""
+        trial = self.path / f".{uuid4().hex}"
+        try:
+            with self.explained():
+                trial.symlink_to(".", target_is_directory=True)
+        except OSError:
+            return False
+        trial.unlink()
+        return True
 
     def link(self, target: str) -> None:
         """Make this a link to a folder, in one step if it is a link already."""

@@ -5,17 +5,20 @@ from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
+import pyarrow.parquet as pq
 
 from pipeline.errors import BadSettings
 from pipeline.files import replacing
-from pipeline.gis_files import distinct, layer_names
+from pipeline.gis_files import distinct
 from pipeline.grid import LON_LAT
+from pipeline.stitch.dating import YEARS
 from pipeline.storage.parquet import encoded
 from pipeline.tables.colours import qgis_style
 from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 _OUR_LAYERS = {"buildings", "counts", "register"}
+_EMPTY_JSON_BYTES = 200  # With no rows, it names no columns.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 # What a spreadsheet would run. A sign before nothing but figures, as in a number or a phone number, is harmless.
 _FORMULA = r"^\s*(?:[=@]|[+-].*[^\d\s.,'/()+eE-])"
@@ -57,13 +60,34 @@ def _inert(cells: pd.Series) -> pd.Series:
 def check_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise BadSettings(f"{path}: no format has this ending. End the name in one of {', '.join(SUFFIXES)}.")
-    if (
-        path.suffix.lower() == ".gpkg"
-        and path.is_file()
-        and path.stat().st_size
-        and (others := set(layer_names(path)) - _OUR_LAYERS)
-    ):
-        raise BadSettings(f"{path}: holds the layer {min(others)}, which would be lost. Choose another --to.")
+    if path.is_file() and path.stat().st_size and not _is_ours(path):
+        raise BadSettings(
+            f"{path}: holds what Mapstrata did not write, which would be lost. Choose another --to, or move it."
+        )
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether it is nothing but an earlier answer: buildings or a register with their dates, or counts."""
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        if (suffix := path.suffix.lower()) == ".csv":
+            columns = list(pd.read_csv(path, nrows=0))
+        elif suffix == ".json":
+            columns = list(pd.read_json(path, orient="records"))
+        elif suffix == ".parquet":
+            columns = pq.read_schema(path).names
+        else:
+            (layer,) = set(pyogrio.list_layers(path)[:, 0]) - {"layer_styles"}
+            if layer not in _OUR_LAYERS:
+                return False
+            columns = list(pyogrio.read_info(path, layer)["fields"])
+    except (ValueError, OSError, DataSourceError, DataLayerError):
+        return False
+    names = [str(name).removeprefix("mapstrata_") for name in columns if name not in ("geometry", "bbox")]
+    is_empty = not names and suffix.endswith("json") and path.stat().st_size < _EMPTY_JSON_BYTES
+    return set(YEARS) <= set(names) or names[-1:] == ["buildings"] or is_empty
 
 
 def save(

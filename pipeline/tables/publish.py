@@ -1,4 +1,4 @@
-"""Write the tables beside the old ones, and switch them all in at once: by a link, or in a bucket by the manifest."""
+"""Write the tables beside the old ones, and switch them all in at once: by a link, or without links by the manifest."""
 
 import json
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Publication:
     @classmethod
     def current(cls, folder: RunFolder) -> "Publication | None":
         link = folder.tables / "current"
-        if isinstance(link, OnDisk) and link.path.is_symlink():
+        if isinstance(link, OnDisk) and link.path.is_symlink() and link.path.exists():
             return cls(folder.tables / link.path.readlink().name)
         manifest = folder.manifest.read_json(None)
         return None if manifest is None else cls(folder.tables / manifest.get("folder", "current"))
@@ -64,15 +64,19 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
         layers[name] = folder.manifest.read_json()["layers"][name] | {"from_earlier_run": True}
     parts = {table: new.parts(table) for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in sorted(layers)))}
     files = {table: [f"tables/{new.path.name}/{table}/{part.name}" for part in own] for table, own in parts.items()}
-    head = {"mapstrata_format": FORMAT, "folder": new.path.name, "tables": files}
+    number = folder.manifest.read_json({}).get("number", 0) + 1
+    head = {"mapstrata_format": FORMAT, "folder": new.path.name, "number": number, "tables": files}
     manifest = json.dumps(head | provenance | head | {"layers": layers}, indent=1).encode()
+    has_links = isinstance(folder.path, OnDisk) and (folder.path / "tables").can_link()
+    for table in parts if has_links else ():
+        _carry_over(folder.path / table, new.path / table)
     (new.path / "manifest.json").write(manifest)
-    if isinstance(folder.path, OnDisk):
+    if isinstance(folder.path, OnDisk) and has_links:
         (folder.path / "tables/current").link(new.path.name)
         for table in parts:
             (folder.path / table).link("../" * table.count("/") + f"tables/current/{table}")
     else:
-        folder.manifest.write(manifest)
+        (folder.tables / "current/manifest.json").write(manifest)
         for table, own in parts.items():
             _mirror(own, folder.path / table)
     # The previous tables stay, for readers who are in the middle of them.
@@ -80,8 +84,14 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
         (folder.tables / stale).remove_tree()
 
 
+def _carry_over(public: Location, new: Location) -> None:
+    """What a user keeps beside a table, such as a style, lies in the old publication by way of the link."""
+    for name in [name for name in public.walk() if not PART.fullmatch(name)]:
+        (public / name).copy(new / name)
+
+
 def _mirror(parts: list[Location], public: Location) -> None:
-    """A bucket has no links, so the server copies the files."""
+    """Buckets and some disks have no links, so the files are copied."""
     public.each(lambda part: part.copy(public / part.name), parts)
     stale = filter(PART.fullmatch, public.names() - {part.name for part in parts})
     public.each(lambda name: (public / name).remove(), stale)

@@ -62,14 +62,14 @@ def test_an_existing_folder_is_never_trained_over(tmp_path, recipe):
         recipe(tmp_path)
 
 
-@pytest.mark.parametrize(("ink", "labelled"), [(None, {"red", "black"}), ((200, 50, 40), {"red"})])
-def test_what_is_read_in_another_ink_than_the_sheets_is_a_hard_negative(ink, labelled):
+@pytest.mark.parametrize(("inks", "labelled"), [((), {"red", "black"}), (((200, 50, 40),), {"red"})])
+def test_what_is_read_in_another_ink_than_the_sheets_is_a_hard_negative(inks, labelled):
     image = np.full((384, 384, 3), STANDARD_PAPER, np.uint8)
     image[[150, 151, 158, 159]] = 40
     places = {"red": np.s_[134:146, 100:120], "black": np.s_[164:176, 200:220]}
     image[places["red"]], image[places["black"]] = (190, 45, 40), 30
     teacher = load_reader(STARTER, torch.device("cpu"))
-    (lesson,) = real_lessons(teacher, RealSheet("a", image, "", zoom=1, ink=ink), 1, np.random.default_rng(0))
+    (lesson,) = real_lessons(teacher, RealSheet("a", image, "", zoom=1, inks=inks), 1, np.random.default_rng(0))
     assert {name for name, place in places.items() if lesson.labels[place].any()} == labelled
 
 

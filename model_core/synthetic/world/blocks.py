@@ -103,7 +103,7 @@ def _place(district: District, taken: list[Polygon], shape: shapely.Geometry, ga
 def _solid(rng: Generator, district: District, block: Polygon, size: float) -> None:
     """An old town: built over but for yards and alleys."""
     angle, count = _angle(block), rng.poisson(block.area / size**2 * rng.uniform(0, 0.14))
-    cuts = [moved(compound(rng, size * 0.8, rng.integers(1, 4)), angle, at) for at in _within(rng, block, count)]
+    cuts = [moved(compound(rng, size * 0.8, int(rng.integers(1, 4))), angle, at) for at in _within(rng, block, count)]
     for at in _within(rng, block, rng.poisson(0.7)):
         alley = slab(size * rng.uniform(3, 14), rng.uniform(1.8, 4))
         cuts.append(moved(alley, angle + rng.integers(2) * np.pi / 2 + rng.normal(0, 0.15), at))
@@ -113,10 +113,12 @@ def _solid(rng: Generator, district: District, block: Polygon, size: float) -> N
 def _perimeter(rng: Generator, district: District, block: Polygon, size: float) -> None:
     """Houses wall to wall round a courtyard, with wings into it and a gap here and there."""
     depth, gaps, ragged = size * rng.uniform(0.55, 1.3), rng.choice([0, 0.08, 0.3]), rng.choice([0, 0.3, 0.7])
+    passages = rng.choice([0, 0.5]) if size > 25 else 0  # A foot or two wide, between the walls of neighbours.
     for start, angle, length in _fronts(block, size / 2):
         edges = np.linspace(0, length, max(int(length / size / rng.uniform(0.6, 1.6)), 1) + 1)
         for near, far in pairwise(edges):
             if not chance(rng, gaps):
+                far -= rng.uniform(2.8, 6) * chance(rng, passages)
                 reach = depth * (spread(rng, 0.75, 2) if chance(rng, ragged) else 1)
                 district.buildings += polygons(
                     moved(shapely.box(near - 0.3, 0, far + 0.3, reach), angle, start) & block
@@ -130,11 +132,15 @@ def _plots(rng: Generator, district: District, block: Polygon, size: float) -> N
     """A house at the front of each plot, and perhaps a shed at the back."""
     taken: list[Polygon] = []
     width, setback = size * rng.uniform(0.6, 1.1), size * rng.choice([0, rng.uniform(0.1, 0.9)])
-    pitch = width + max(size * spread(rng, 0.12, 1.1), 2)
+    pitch = width + max(size * spread(rng, 0.12 if size < 30 else 0.06, 1.1), 2)
     vacant, sheds, unlike = rng.choice([0.03, 0.2, 0.6]), rng.choice([0, 0.5]), rng.choice([0.04, 0.2])
+    terraced = rng.choice([0, 0, 0.7]) if size < 30 else 0
     deepest = min(2.4 * block.area / block.length, size * 4.5) * 1.3
     for start, angle, length in sorted(_fronts(block, 2 * pitch), key=lambda front: -front[2])[: rng.choice([2, 4])]:
         depth, built = size * rng.uniform(0.65, 1.15), len(taken)
+        if chance(rng, terraced):
+            terrace = shapely.box(pitch * rng.random(), setback, length - pitch * rng.random(), setback + depth)
+            _place(district, taken, moved(terrace, angle, start) & block, 1.5)
         for near in np.arange(0, length - pitch, pitch):
             district.plots.append(start + np.outer([0, deepest], heading(angle + np.pi / 2)) + near * heading(angle))
             if chance(rng, vacant):
@@ -146,9 +152,8 @@ def _plots(rng: Generator, district: District, block: Polygon, size: float) -> N
             shape = moved(shape, 0, np.array([near + pitch / 2, setback + deep / 2]))
             _place(district, taken, moved(shape, angle, start) & block, 1.5)
             if size > 18 and chance(rng, sheds):
-                shed = slab(
-                    *size * rng.uniform(0.25, 0.6, 2), near + pitch * rng.random(), deepest * rng.uniform(0.6, 1)
-                )
+                wide, deep = size * rng.uniform(0.25, 0.6, 2)
+                shed = slab(wide, deep, near + pitch * rng.random(), deepest * rng.uniform(0.6, 1))
                 _place(district, taken, moved(shed, angle, start) & block, 2)
         district.plots.append(start + deepest * heading(angle + np.pi / 2) + np.outer([0, length], heading(angle)))
         if len(taken) > built:
@@ -211,4 +216,8 @@ _USES: tuple[Callable[[Generator, District, Polygon, float], None], ...] = (
     _huts,
     _open,
 )
-_USUAL = {"topographic": (2, 2, 3, 2, 1.5, 2.5), "town plan": (2, 2.5, 2, 4, 0, 2), "cadastre": (1, 2, 7, 3, 0, 0.6)}
+_USUAL = {
+    "topographic": (2, 2, 3, 2, 1.5, 2.5),
+    "town plan": (2, 2.5, 2, 4, 0, 2),
+    "cadastre": (1, 3.5, 7, 2.5, 0, 0.6),
+}

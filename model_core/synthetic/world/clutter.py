@@ -143,9 +143,9 @@ def draw_highway(rng: Generator, plates: Plates, town: Town, legend: Legend) -> 
         plates[rng.choice(["black", "red", "purple"], p=[0.6, 0.3, 0.1])].bars(dashes(main, pattern), width)
         return [shapely.LineString(main).buffer(width / 2 + 2, quad_segs=1)]
     if kind < 0.7 and width > 6:
-        for ink, less in ((255, 0), (0, 2 * pen)):
+        for cover, less in ((255, 0), (0, 2 * pen)):
             for curve, own in zip(curves, widths, strict=True):
-                plates["black"].stroke([curve], own - less, ink=ink)
+                plates["black"].stroke([curve], own - less, ink=cover)
     ink = "black" if kind > 0.93 and width < 9 else "road" if chance(rng, 0.5) else "red"
     for curve, own in zip(curves, widths, strict=True):
         plates[ink].stroke([curve], own)

@@ -49,7 +49,7 @@ def ink_buildings(rng: Generator, plates: Plates, buildings: Sequence[Polygon], 
             if not (legend.overprinted and ink.startswith("wash")):
                 plate.pixels &= ~built
     # A draughtsman keeps trees and symbols clear of houses.
-    plates["trees"].pixels &= ~cv2.dilate(built, np.ones((4 * FINE + 1,) * 2, np.uint8))
+    plates["trees"].pixels[cv2.dilate(built, np.ones((4 * FINE + 1,) * 2, np.uint8)) > 0] = 0
     left = built.copy()
     for fill, group, stencil in zip(legend.fills, groups, stencils, strict=True):
         if group:

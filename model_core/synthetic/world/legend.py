@@ -14,7 +14,15 @@ Genre = Literal["topographic", "town plan", "cadastre"]
 Pattern = Literal["solid", "hatched", "stippled", "washed", "open"]
 _WASHES = (245, 232, 120), (245, 175, 190), (165, 205, 228), (250, 205, 215), (190, 190, 185), (240, 190, 150)
 _REDS = (215, 50, 45), (185, 45, 40), (240, 110, 85), (200, 75, 40), (225, 90, 100), (150, 45, 40)
-_GREENS = (185, 200, 100), (150, 200, 110), (205, 225, 170), (120, 170, 90), (200, 215, 70), (170, 195, 160)
+_GREENS = (
+    (185, 200, 100),
+    (150, 200, 110),
+    (205, 225, 170),
+    (120, 170, 90),
+    (200, 215, 70),
+    (170, 195, 160),
+    (170, 175, 115),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +91,8 @@ def _style(rng: Generator, genre: Genre, overprinted: bool) -> Style:
     inks["other"] = house[rng.integers(4)] if chance(rng, 0.7) else inks["purple"]
     inks["trees"] = (black, _near(rng, ((70, 140, 70), (130, 175, 110), (35, 85, 40))))[chance(rng, 0.4)]
     fading = 1 if chance(rng, 0.6) else rng.uniform(0.2, 0.8)
-    inks["tint"] = tuple(255 - (255 - channel) * fading for channel in inks["tint"])
+    red, green, blue = 255 - np.subtract(255, inks["tint"]) * fading
+    inks["tint"] = red, green, blue
     inks["pond"] = _near(rng, ((120, 160, 200), (140, 165, 190), (90, 130, 175), (150, 200, 225), (110, 170, 190)), 7)
     inks["road"] = _near(rng, (*_REDS, (245, 215, 70), (240, 150, 50), (170, 100, 50)))
     for number in range(3):

@@ -44,14 +44,14 @@ def glyph(name: str, code: int) -> NDArray[np.uint8]:
 def _ideograph(rng: Generator, weight: int) -> NDArray[np.uint8]:
     page = np.zeros((int(1.4 * _GLYPH_PX), _GLYPH_PX), np.uint8)
     for _ in range(rng.integers(3, 15)):
-        (near, far), across, kind = np.sort(rng.integers(4, 92, 2)), rng.integers(1, 8) * 12, rng.random()
+        (near, far), across, kind = sorted(rng.integers(4, 92, 2).tolist()), int(rng.integers(1, 8)) * 12, rng.random()
         near, far = min(near, 45), max(far, 55)
         if kind < 0.45:
             cv2.line(page, (near, across + 14), (far, across + 14), 255, weight * 2 // 3)
         elif kind < 0.75:
             cv2.line(page, (across, near + 14), (across, far + 14), 255, weight)
         else:
-            cv2.line(page, (across, near + 30), (across + rng.integers(-30, 30), far + 14), 255, weight)
+            cv2.line(page, (across, near + 30), (across + int(rng.integers(-30, 30)), far + 14), 255, weight)
     return page
 
 
@@ -71,7 +71,7 @@ def random_word(rng: Generator, size_px: float, *, angle: float = 0, letters: in
 
 def number_plots(rng: Generator, plate: Plate, lines: Sequence[Curve]) -> None:
     """Tiny figures beside the end of each line, which run together into dark blocks."""
-    size, turn, aside = rng.uniform(9, 18), rng.choice([0, np.pi / 2]), rng.uniform(-12, 12, 2)
+    size, turn, aside = rng.uniform(9, 18), rng.choice([0, np.pi / 2]), rng.uniform(-8, 8, 2)
     for start, end in lines[:120]:
         word = random_word(rng, size, angle=np.arctan2(*(end - start)[::-1]) + turn, letters=int(rng.integers(1, 4)))
         plate.stamp(word, start + aside - np.array(word.shape[::-1]) / FINE / 2)

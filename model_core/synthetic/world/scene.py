@@ -1,5 +1,6 @@
 """One scene: a legend, a landscape, perhaps a town on it, and the sheet that is printed of them."""
 
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -160,6 +161,8 @@ def _town(rng: Generator, plates: Plates, ground: Polygon, legend: Legend) -> li
         plates["black"].stamp(lines.pixels & stencil_of(district.blocks, lines), (0, 0))
     if legend.genre != "topographic" and chance(rng, 0.7 if legend.genre == "cadastre" else 0.2):
         number_plots(rng, plates["black"], district.plots)
+        fronts = [resample(rings(block)[0], legend.house_px) for block in district.blocks]
+        number_plots(rng, plates["black"], [np.array(pair) for front in fronts for pair in pairwise(front)])
     plates["black"].stroke(district.walls, pen * rng.uniform(1, 2.6))
     clutter.draw_fields(rng, plates, [field for field in district.fields if chance(rng, 0.6)], legend)
     if legend.overprinted:
