@@ -87,9 +87,10 @@ class Evidence:
         """Whether the edition's scale or its scan is coarser than that of `seen`, and too coarse for this size."""
         box, side = self._box(footprint), sqrt(footprint.area) / self.zoom
         zooms = [self.frames[e].part_at(box).symbol_zoom for e in (seen, edition)]
-        pixels = [self.frames[e].print_at(box).scan_px for e in (seen, edition)]
-        by_scale = zooms[0] > OTHER_SCALE * zooms[1] and side * zooms[1] < _SMALLEST_PX
-        return by_scale or (pixels[1] > 1.3 * pixels[0] and side < _SMALLEST_SCAN_PX * pixels[1])
+        own, other = (self.frames[e].print_at(box) for e in (seen, edition))
+        smaller = other.scale / own.scale if own.scale and other.scale else zooms[0] / zooms[1]
+        by_scale = smaller > OTHER_SCALE and side * zooms[0] / smaller < _SMALLEST_PX
+        return by_scale or (other.scan_px > 1.3 * own.scan_px and side < _SMALLEST_SCAN_PX * other.scan_px)
 
     def likeness(self, footprint: Footprint, seen: int, edition: int, slip: int = SLIP_PX) -> Likeness:
         """At the place where the ink fits best, up to `slip` away."""

@@ -20,6 +20,7 @@ class Print(NamedTuple):
 
     paper: Colour
     scan_px: float = 1.0  # The size of the scanner's pixel, in the frame's.
+    scale: float | None = None  # The map's, if it is stated.
 
 
 @dataclass(frozen=True, eq=False)

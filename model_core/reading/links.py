@@ -14,7 +14,7 @@ from model_core.reading.instances import Instance
 from model_core.tracks import Track
 
 _SAME_IOU = 0.3
-_LOOK_BACK = 3  # Editions. Longer gaps are bridged when the evidence has been weighed.
+_LOOK_BACK = 2  # Editions. Longer gaps are bridged when the evidence has been weighed.
 _FURTHEST_MOVE_PX = 22
 _NEIGHBOURS, _NEIGHBOURHOOD_PX = 10, 90
 _AGREEMENT_PX = 3.0  # Between the moves of neighbours.

@@ -14,6 +14,7 @@ from model_core.model import BuildingModel
 from model_core.reading.instances import Instance, instances
 from model_core.reading.links import link
 from model_core.reading.maps import SheetMaps, load_reader, read_maps
+from model_core.reading.regroup import regrouped
 from model_core.tracks import Track
 
 _BEYOND_PX = 96  # Model pixels beyond the bounds asked for. Buildings there are neighbours of those inside.
@@ -34,7 +35,7 @@ class ReaderModel(BuildingModel):
                 maps = self.read(part, padded(bounds, 1, _BEYOND_PX / part.symbol_zoom))
                 grounds[part] = maps.ground
                 found += _own_instances(maps, frame, part, zoom)
-        return link(editions), Evidence(frames, grounds, zoom)
+        return link(regrouped(editions)), Evidence(frames, grounds, zoom)
 
     def read(self, frame: Frame, bounds: Box) -> SheetMaps:
         return read_maps(self.network, frame, bounds, frame.symbol_zoom)

@@ -17,6 +17,7 @@ UNKNOWN = -1  # In labels and in the target for the ground.
 _SPREAD_OCTAVES = 0.3
 # Some crops are far too small or large, to teach the zoom alone.
 _FAR_SHARE, _REAL_FAR_SHARE, _FAR_OCTAVES = 0.11, 0.45, (-1.8, 2.3)
+_FAINT_TINT_SHARE = 0.06  # Urban tint fades until the paper is barely pink.
 _NEAR = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _HOUSE_PX = 600  # A smaller building counts for more than its area.
 # Where veils overlap, the later of `VEILS` counts. Indexed by an edition's bits.
@@ -63,6 +64,10 @@ def crop_of(rng: Generator, lesson: Lesson, side: int) -> Crop:
     ground = np.full(ids.shape, UNKNOWN, np.int8)
     if lesson.veils is not None:
         ground = _GROUND_OF_VEILS[seen(lesson.veils, cv2.INTER_NEAREST)]
+        if rng.random() < _FAINT_TINT_SHARE:
+            under = _beyond_an_edge(rng, side, least=-0.55) & _beyond_an_edge(rng, side, least=-0.55)
+            pink = 1 - rng.uniform(0.03, 0.1) * np.array([rng.uniform(0, 0.2), 1, rng.uniform(0.2, 0.8)])
+            image[under], ground[under & (ground == 0)] = image[under] * pink, GROUNDS.index("tint")
     if rng.random() < 0.05:
         beyond = _beyond_an_edge(rng, side)
         image[beyond], ids[beyond], building[beyond] = rng.choice([255, 255, 255, 0]), 0, 0
@@ -100,7 +105,7 @@ def _recoloured(rng: Generator, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(cv2.transform(image, mixing - drift.mean(axis=1, keepdims=True)), np.uint8)
 
 
-def _beyond_an_edge(rng: Generator, side: int) -> NDArray[np.bool_]:
+def _beyond_an_edge(rng: Generator, side: int, least: float = -0.1) -> NDArray[np.bool_]:
     angle = rng.integers(4) * np.pi / 2 + rng.choice([0, rng.normal(0, 0.3)])
     y, x = np.indices((side, side), np.float32) - side / 2
-    return np.asarray(x * np.cos(angle) + y * np.sin(angle) > rng.uniform(-0.1, 0.45) * side)
+    return np.asarray(x * np.cos(angle) + y * np.sin(angle) > rng.uniform(least, least + 0.55) * side)

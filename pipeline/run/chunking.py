@@ -90,7 +90,7 @@ class Coverage:
         if (key := (sheet, card.layer)) not in self._sources:
             placed, scan_px = self._placed[sheet], sheet.scale_on(self._grid).zoom
             self._sources[key] = Source(
-                cube_zoom(placed, card, self._grid), scan_px, placed.survey.paper, placed.shift.frame
+                cube_zoom(placed, card, self._grid), scan_px, placed.survey.paper, placed.shift.frame, sheet.row.scale
             )
         return self._sources[key]
 

@@ -23,6 +23,7 @@ class Source:
     scan_px: float  # The size of its own pixel, in the cube's.
     paper: Colour | None  # None if it is blank.
     frame: str  # Sheets can be compared only if this is the same.
+    scale: float | None = None  # The map's, if the catalogue states it.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,7 +46,7 @@ def frame_of(layer: Layer, region: Region, sources: dict[int, Source]) -> Frame:
     numbers: dict[float, list[int]] = defaultdict(list)
     for number in layer.numbers():
         numbers[sources[number].zoom].append(number)
-    prints = {number: Print(source.paper or WHITE_PAPER, source.scan_px) for number, source in sources.items()}
+    prints = {number: Print(own.paper or WHITE_PAPER, own.scan_px, own.scale) for number, own in sources.items()}
     whole = Frame(
         layer.pixels, region.edges[:2], max(numbers), layer.sheets != NO_SHEET, sheets=layer.sheets, prints=prints
     )

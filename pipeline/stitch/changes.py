@@ -12,7 +12,7 @@ from model_core.scale import OTHER_SCALE
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_SURE = 0.97  # The score below which an outline may be the tracker's guess.
+_SURE = 0.85  # The score below which an outline may be the model's guess.
 _DIFFERENT_IOU, _DIFFERENT_CENTRED_IOU = 0.55, 0.8
 _INSIDE = 0.85  # An outline within another may be all that a veil or a sheet's edge leaves of the same building.
 _HELD, _LEAST_GROWTH = 0.65, 1.2  # An extension holds so much of the old building, and is so much larger.

@@ -14,8 +14,9 @@ import xarray
 from affine import Affine
 from PIL import Image
 
-from model_core import batches, linking
+from model_core import batches
 from model_core.metrics import tally
+from model_core.reading import maps
 from pipeline.catalogue.rows import read_rows
 from pipeline.cube.store import Cube
 from pipeline.errors import DamagedCube, DiskFull
@@ -179,16 +180,16 @@ def test_running_out_of_memory_halves_the_batch_and_finds_the_same(catalogue, fi
     for stage in ("segment", "stitch"):
         shutil.rmtree(out / "state" / stage)
 
-    def encode(network, frame, windows, zoom, real=linking.encode_windows):
-        if len(windows) > 6:
+    def read(network, images, real=maps.run_reader):
+        if max(images.shape) > 400:
             torch.empty(2**60, dtype=torch.uint8)
-        return real(network, frame, windows, zoom)
+        return real(network, images)
 
     monkeypatch.setattr(batches, "_halvings", 0)
-    monkeypatch.setattr(linking, "encode_windows", encode)
+    monkeypatch.setattr(maps, "run_reader", read)
     run_serially(catalogue, out)
     score = tally(*(found_labels(run, YEARS, (512, 512)) for run in (out, finished)))
-    assert batches.batch_size(96) == 6 and score.dated == score.predicted == score.true
+    assert batches.batch_size(1024) <= 512 and score.dated == score.predicted == score.true
 
 
 def test_a_run_of_format_1_opens_and_goes_on_with_its_cube_and_ids(tmp_path):
@@ -196,9 +197,10 @@ def test_a_run_of_format_1_opens_and_goes_on_with_its_cube_and_ids(tmp_path):
     with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as stored:
         stored.extractall(tmp_path, filter="data")
     folder, catalogue = RunFolder(out := tmp_path / "out"), tmp_path / "scans/catalogue.csv"
-    before, records = query(out), (folder.state / "ingest").stamps()
+    before, pixels = query(out), Cube(folder.cube).read(YEARS[0], SHEET).pixels
     assert folder.existing()["mapstrata_format"] == 1 and folder.status()["complete"] and len(before) > 3
     run_serially(catalogue, out)
     assert query(out).iloc[:, [0, 2, 3, 4, 5]].equals(before.iloc[:, [0, 2, 3, 4, 5]])
-    assert (query(out).centroid.distance(before.centroid) < 1).all() and (folder.state / "ingest").stamps() == records
+    assert (query(out).centroid.distance(before.centroid) < 1).all()
+    assert np.array_equal(Cube(folder.cube).read(YEARS[0], SHEET).pixels, pixels)
     assert folder.status()["complete"] and Cube(folder.cube, level=4).read(YEARS[0], SHEET.reduced(4)).sheets.any()

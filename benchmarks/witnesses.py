@@ -1,13 +1,15 @@
-"""An ablation: rescore the reader's instances with a self-sorting bank of the sheet's own sure examples.
+"""Ablations: rescore the reader's instances with a bank of the sheet's own sure examples, or with YOLO.
 
-    python -m benchmarks.sheet_bank DATA
+    python -m benchmarks.witnesses DATA
 
-The bank is filled from each crop's piece of sheet. It keeps the most diverse of the sure buildings, and of the shapes
-that are surely none. An instance gains log odds by how much nearer it is to the one kind than to the other.
+The self-sorting bank is filled from each crop's piece of sheet. It keeps the most diverse of the sure buildings, and of
+the shapes that are surely none. An instance gains log odds by how much nearer it is to the one kind than to the other.
+With YOLO, a small instance gains or loses by the score of the best box that fits it.
 """
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,9 +18,10 @@ import torch
 from torch.nn.functional import normalize
 
 from benchmarks.rig.real import Crop, siegfried_crops, style_crops
-from model_core.card import STARTER
+from model_core.card import DETECTOR_FILE, MAPSAM2, STARTER
+from model_core.detector import detect, load_detector
 from model_core.evaluation import painted
-from model_core.footprint import Box
+from model_core.footprint import Box, box_iou
 from model_core.frame import Frame
 from model_core.layers.bank import most_dissimilar
 from model_core.metrics import Tally
@@ -27,19 +30,23 @@ from model_core.reading.maps import SheetMaps, run_reader
 from model_core.reading.model import ReaderModel
 from model_core.reading.zoom import zoom_of_images
 from model_core.scale import rounded_zoom
+from model_core.training.lessons import GENERATOR_ZOOM
 
 _SLOTS, _SURE, _SURELY_NOT = 24, 0.9, 0.3
-_TRIALS = {"no bank": ("ink", 0), "ink": ("ink", 2), "features": ("features", 2), "features, strongly": ("features", 5)}
+_SMALL_PX = 400
+_CPU = torch.device("cpu")
 
 
 class BankedReader(ReaderModel):
-    key, weight = "ink", 0.0
+    def __init__(self, key: str, weight: float) -> None:
+        super().__init__(STARTER, _CPU)
+        self.key, self.weight = key, weight
 
     def read(self, frame: Frame, bounds: Box) -> SheetMaps:
         maps = super().read(frame, bounds)
         found = list(instances(maps))
         scores = torch.tensor([instance.score for instance in found])
-        if not self.weight or (scores > _SURE).sum() < 3:
+        if (scores > _SURE).sum() < 3:
             return maps
         described = self._described(
             frame.on_standard_paper.sample(maps.x, maps.y, maps.gap.shape[::-1], frame.symbol_zoom)
@@ -68,6 +75,22 @@ class BankedReader(ReaderModel):
         return seen[0][0].permute(1, 2, 0).float().numpy().repeat(4, axis=0).repeat(4, axis=1)
 
 
+class WitnessedReader(ReaderModel):
+    def __init__(self, weight: float) -> None:
+        super().__init__(STARTER, _CPU)
+        self.detector, self.weight = load_detector(MAPSAM2 / DETECTOR_FILE, _CPU), weight
+
+    def read(self, frame: Frame, bounds: Box) -> SheetMaps:
+        maps, zoom = super().read(frame, bounds), frame.symbol_zoom
+        seen = detect(self.detector, replace(frame, symbol_zoom=zoom / GENERATOR_ZOOM), bounds)
+        for footprint, _, _ in list(instances(maps)):
+            if footprint.area < _SMALL_PX:
+                fitting = [box_iou(tuple(box * zoom), footprint.box) > 0.35 for box in seen.boxes]
+                rows, columns = np.subtract(footprint.pixels, [[maps.y], [maps.x]]) // 2
+                maps.score[rows, columns] += self.weight * (seen.scores[fitting].max(initial=0) - 0.3)
+        return maps
+
+
 def _score(model: ReaderModel, crop: Crop, zoom: float) -> Tally:
     height, width = crop.image.shape[:2]
     found = model.find([Frame(crop.image, symbol_zoom=zoom)], (0, 0, width, height))
@@ -77,9 +100,16 @@ def _score(model: ReaderModel, crop: Crop, zoom: float) -> Tally:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    data, model = parser.parse_args().data, BankedReader(STARTER, torch.device("cpu"))
+    data = parser.parse_args().data
+    trials = {
+        "the reader alone": ReaderModel(STARTER, _CPU),
+        "bank of inks": BankedReader("ink", 2),
+        "bank of features": BankedReader("features", 2),
+        "the same, strongly": BankedReader("features", 5),
+        "YOLO": WitnessedReader(3),
+    }
     zooms = {c: rounded_zoom(zoom_of_images([c.image]) or 1, []) for c in (*style_crops(data), *siegfried_crops(data))}
-    for name, (model.key, model.weight) in _TRIALS.items():
+    for name, model in trials.items():
         scores: dict[str, Tally] = defaultdict(Tally)
         for crop, zoom in zooms.items():
             scores[crop.group] += _score(model, crop, zoom)
