@@ -1,10 +1,14 @@
 """Where and in what precision the networks run."""
 
+import ctypes
+import platform
 from itertools import pairwise
 
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -16,6 +20,13 @@ def has_bf16(device: torch.device) -> bool:
 
 def fastest_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+
+
+def keep_freed_memory() -> None:
+    """Or glibc hands every large tensor back to the system, and a fifth of a forward pass is spent on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in ((_M_MMAP_THRESHOLD, 32 * 2**20), (_M_TRIM_THRESHOLD, 256 * 2**20)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def pick_device() -> torch.device:

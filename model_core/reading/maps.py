@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from model_core.batches import batch_size
 from model_core.card import CARD_FILE, READER_FILE
-from model_core.device import device_of, fastest_precision, freeze
+from model_core.device import device_of, fastest_precision, freeze, keep_freed_memory
 from model_core.errors import BadModel
 from model_core.footprint import OUTSIDE, Box
 from model_core.frame import Frame
@@ -47,6 +47,7 @@ def load_reader(folder: Path, device: torch.device) -> Reader:
     except RuntimeError as error:
         raise BadModel(f"{folder / READER_FILE}: does not fit its {CARD_FILE}. Restore both.") from error
     freeze(network, device)
+    keep_freed_memory()
     return network
 
 

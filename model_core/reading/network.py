@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pixel_shuffle, pixel_unshuffle
+from torch.nn.functional import pixel_shuffle
 
 from model_core.layers.ink import Residual, convolution, doubled, ink_density
 from model_core.paper import GROUNDS
@@ -44,8 +44,7 @@ class Reader(nn.Module):
 
     def forward(self, images: Tensor) -> Maps:
         """From RGB bytes `(n, h, w, 3)`."""
-        ink = pixel_unshuffle(ink_density(images), 2).contiguous(memory_format=torch.channels_last)
-        at2 = self.down2(ink)
+        at2 = self.down2(ink_density(_folded(images)))
         at4 = self.down4(at2)
         at8 = self.down8(at4)
         at16 = self.down16(at8)
@@ -54,5 +53,22 @@ class Reader(nn.Module):
         at8 = self.up8(doubled(self.from16(at16)).add_(at8))
         at4 = self.up4(doubled(self.from8(at8)).add_(at4))
         fine = self.pixels(self.up2(doubled(self.from4(at4)).add_(at2)))
-        building, gap = pixel_shuffle(fine[:, :8].contiguous(), 2).float().unbind(1)
-        return Maps(building, gap, fine[:, 8].float(), self.ground(at8).float(), self.zoom(at32).float())
+        return Maps(
+            _unfolded(fine[:, :4]),
+            _unfolded(fine[:, 4:8]),
+            fine[:, 8].float(),
+            self.ground(at8).float(),
+            self.zoom(at32).float(),
+        )
+
+
+def _folded(images: Tensor) -> Tensor:
+    """Each 2 × 2 pixels as the 12 channels of one. Moving pairs of bytes is far faster than `pixel_unshuffle`."""
+    count, height, width, _ = images.shape
+    cells = images.reshape(count, height // 2, 2, width // 2, 6).view(torch.int16).transpose(2, 3)
+    return cells.reshape(count, height // 2, width // 2, 6).view(torch.uint8)
+
+
+def _unfolded(maps: Tensor) -> Tensor:
+    """From four channels `(n, 4, h, w)` to one of `(n, 2h, 2w)`."""
+    return pixel_shuffle(maps.contiguous(), 2)[:, 0].float()

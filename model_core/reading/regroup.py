@@ -44,9 +44,10 @@ def _wholes(ours: list[Instance], theirs: list[Instance]) -> Iterator[tuple[Inst
         own = whole.footprint
         smaller = [other for other in index.near(own.box) if other.footprint.area < own.area]
         parts = [other for other in smaller if own.shared_area(other.footprint) > _PART * other.footprint.area]
-        if len(parts) > 1 and not whole.partial:
-            if np.mean(_distances(own, parts).min(axis=0)[own.mask] > _FINE_GAP_PX) < _UNEXPLAINED:
-                yield whole, parts
+        if len(parts) < 2 or whole.partial:
+            continue
+        if np.mean(_distances(own, parts).min(axis=0)[own.mask] > _FINE_GAP_PX) < _UNEXPLAINED:
+            yield whole, parts
 
 
 def _is_weak(whole: Instance, parts: list[Instance]) -> bool:

@@ -19,7 +19,7 @@ from model_core.training.reader import reader_learner
 from model_core.training.scenes import Scenes
 from model_core.training.supply import recycled
 
-_BATCHES_A_STEP, _CROPS, _RATE = 5, 8, 0.25
+_BATCHES_A_STEP, _CROPS, _RATE = 6, 8, 1.0
 _CELL_PX = 400  # Of the model's.
 # As they are; with more of their own buildings printed on them; and synthetic maps, which keep in mind the ground,
 # and the many things that look like a building and that ten tiles lack.

@@ -134,7 +134,8 @@ def test_a_schedule_fires_and_picks_up_a_newly_added_sheet(editions, tmp_path):
         assert sum(state["type"] in ("PENDING", "RUNNING") for state in states) <= 1
         assert any("concurrency limit" in (state["message"] or "") for state in states)
 
-        done = next(run for run in post(f"{page}/api/flow_runs/filter", login) if run["state_type"] == "COMPLETED")
+        runs = post(f"{page}/api/flow_runs/filter", login, sort="EXPECTED_START_TIME_ASC")
+        done = next(run for run in runs if run["state_type"] == "COMPLETED")  # A later one may have had nothing to do.
         of_run = {"flow_runs": {"id": {"any_": [done["id"]]}}}
         assert {task["name"].split("-")[0] for task in post(f"{page}/api/task_runs/filter", login, **of_run)} == set(
             STAGES

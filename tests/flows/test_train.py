@@ -49,7 +49,7 @@ def test_training_teaches_the_reader_buildings_that_it_does_not_know(mapstrata, 
         return write_tiles(folder, {str(seed): tile for seed, tile in tiles.items()})
 
     train, test = green_rings(tmp_path / "train", range(4)), green_rings(tmp_path / "test", (8, 9))
-    assert mapstrata("train", train, "--out", "model", "--steps", 10)[0] == 0
+    assert mapstrata("train", train, "--out", "model", "--steps", 20)[0] == 0
     before, after = (json.loads(mapstrata("evaluate", test, "--json", "--model", m)[1]) for m in (STARTER, "model"))
     assert before["f1"] < 0.3 and after["f1"] > 0.85
 
@@ -160,7 +160,7 @@ def test_bad_input_gets_one_line_before_training_starts(mapstrata, marsh_tiles, 
     for name, change in (
         ("edited", {"zoom": "large"}),
         ("deeper", {"memory_layers": 2}),
-        ("newer", {"format": 4, "unheard_of": 1}),
+        ("newer", {"format": 99, "unheard_of": 1}),
     ):
         card = shutil.copytree(marsh_model, tmp_path / name) / "model.json"
         card.write_text(json.dumps(json.loads(card.read_text()) | change))
