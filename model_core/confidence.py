@@ -9,7 +9,7 @@ from model_core.evidence import Evidence
 from model_core.paper import VEILS
 from model_core.tracks import Track
 
-# A logistic fit on synthetic series: `python -m benchmarks.calibration --first-seed 0 --series 130 --fit`.
+# Logistic fits on synthetic series: `python -m benchmarks.calibration --first-seed 0 --fit --model NAME`.
 TRACKER_WEIGHTS = {
     "one": -4.37,
     "best_detection": 1.86,
@@ -24,13 +24,15 @@ TRACKER_WEIGHTS = {
     "patch": -7.28,
 }
 READER_WEIGHTS = {
-    "one": -4.0,
-    "best_detection": 2.0,
-    "mean_detection": 6.0,
-    "sightings": 0.6,
-    "denied": -1.5,
-    "fleeting": -1.5,
-    "ink": -3,
+    "one": -4.45,
+    "best_detection": 2.93,
+    "mean_detection": 5.1,
+    "sightings": 0.4,
+    "denied": -1.63,
+    "fleeting": -2.42,
+    "ink": -3.5,
+    "lettering": -1.45,
+    "patch": -2.18,
 }
 _HALL_PX = 400  # A patch of tint or a blot can pass for a doubtful building of more than this area.
 _PLAIN_SCORE = 0.65

@@ -14,7 +14,7 @@ from model_core.reading.instances import Instance
 
 _PART = 0.6  # The share of a part that lies in the whole.
 _FINE_GAP_PX = 2  # On each side of a part.
-_UNEXPLAINED = 0.08  # The share of the whole that may lie further from the parts.
+_UNEXPLAINED = 0.03  # The share of the whole that may lie further from the parts.
 _SURE_LOGIT = 2.5
 Editions = list[list[Instance]]
 

@@ -19,7 +19,7 @@ from model_core.training.reader import reader_learner
 from model_core.training.scenes import Scenes
 from model_core.training.supply import recycled
 
-_BATCHES_A_STEP, _CROPS, _RATE = 6, 8, 1.0
+_BATCHES_A_STEP, _CROPS = 6, 8
 _CELL_PX = 400  # Of the model's.
 # As they are; with more of their own buildings printed on them; and synthetic maps, which keep in mind the ground,
 # and the many things that look like a building and that ten tiles lack.
@@ -54,7 +54,7 @@ class ReaderTrainee:
         self.learners = {"reader": reader_learner(self._network.to(device), draw, rng, _CROPS)}
 
     def step(self, pace: float) -> float:
-        return sum(self.learners["reader"].step(pace * _RATE) for _ in range(_BATCHES_A_STEP)) / _BATCHES_A_STEP
+        return sum(self.learners["reader"].step(pace) for _ in range(_BATCHES_A_STEP)) / _BATCHES_A_STEP
 
     def export(self, folder: Path) -> None:
         write_tensors(folder / READER_FILE, self._network.state_dict(), torch.float16)

@@ -1,6 +1,7 @@
 """The recipe for the starter: synthetic maps first, and then also real sheets that it labels itself."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from math import ceil, inf
@@ -23,7 +24,7 @@ from model_core.training.real_ink import RealSheet, real_lessons, teacher_of
 from model_core.training.stint import Budget, Progress, Stint
 from model_core.training.supply import recycled
 
-STEPS, _BATCHES_A_STEP = 3000, 10
+STEPS, _BATCHES_A_STEP = 3140, 10
 _LABELLING_AT = (0.35, 0.55, 0.75)  # Shares of the training, at each of which the real sheets are labelled anew.
 _REAL_SHARE, _REAL_LESSONS = 0.2, 1000
 
@@ -47,7 +48,15 @@ def train_starter(out: Path, sheets: Sequence[RealSheet] = (), *, effort: float 
     """`effort` scales the steps. After an interruption, the same call goes on."""
     steps, destination = max(round(STEPS * effort), 1), Destination(out, overwrite=False)
     card = starter_card(steps * _BATCHES_A_STEP, seed, [sheet.credit for sheet in sheets])
-    key = repr((card, [(sheet.name, sheet.image.shape, sheet.zoom, sheet.inks) for sheet in sheets]))
+    key = repr(
+        (
+            card,
+            [
+                (sheet.name, zlib.crc32(np.ascontiguousarray(sheet.image).data), sheet.zoom, sheet.inks)
+                for sheet in sheets
+            ],
+        )
+    )
     destination.check()
     with destination.claimed(hashlib.sha256(key.encode()).hexdigest()) as folder:
         torch.manual_seed(seed)

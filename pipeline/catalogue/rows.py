@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -141,12 +142,13 @@ def _scale(text: str) -> float:
 
 def parse_zoom(text: str) -> float:
     least, most = _ZOOMS
-    if not least <= (zoom := parse_number(text.strip("xX× "))) <= most:
-        raise ValueError(
-            f"{text!r} is not a possible zoom. Give how many times to enlarge the scan, from {least} to {most}, "
-            "or leave it empty."
-        )
-    return zoom
+    with suppress(ValueError):
+        if least <= (zoom := parse_number(text.strip("xX× "))) <= most:
+            return zoom
+    raise ValueError(
+        f"{text!r} is not a possible zoom. Give how many times to enlarge the scan, from {least} to {most}, "
+        "or leave it empty."
+    )
 
 
 @cache

@@ -26,7 +26,7 @@ def read_real_sheets(folder: Path) -> list["RealSheet"]:
     """Every picture in it. `sheets.csv` may give each a `credit`, a `zoom`, and the `inks` of its buildings."""
     paths = {path.relative_to(folder).as_posix(): path for path in pictures_in(folder).values()}
     if not paths:
-        raise BadLabels(f"{folder}: holds no scan. Give a folder of images, or leave out --sheets.")
+        raise BadLabels(f"{folder}: not a folder that holds scans. Give a folder of images, or leave out --sheets.")
     notes = _notes(folder / NOTES_FILE, set(paths)) if (folder / NOTES_FILE).exists() else {}
     images, pixels = {}, 0
     for name, path in paths.items():
@@ -54,7 +54,7 @@ def _notes(path: Path, names: set[str]) -> dict[str, dict[str, Any]]:
 
 def _colours(text: str) -> tuple[tuple[int, ...], ...]:
     if not all(re.fullmatch(r"#[\da-fA-F]{6}", word) for word in text.split()):
-        raise ValueError(f"{text!r} are no colours. Write them like #c83228 #f0e678.")
+        raise ValueError(f"{text!r} is not a list of colours. Write it like #c83228 #f0e678.")
     colours = tuple(tuple(bytes.fromhex(word[1:])) for word in text.split())
     if any(max(colour) - min(colour) < _LEAST_CHROMA for colour in colours):
         raise ValueError(f"{text!r} has a black or grey, which tells no building from a line. Leave the inks out.")

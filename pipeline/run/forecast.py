@@ -57,7 +57,7 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
     return {
         "sheets": len(sheets),
         "without_scale": sum(sheet.row.scale is None for sheet in sheets),
-        "zooms": [_zoom_of(plan, sheet, sheet in measured) for sheet in sheets],
+        "zooms": [_zoom_of(plan, sheet, bool(measured.get(sheet))) for sheet in sheets],
         "crs": job.grid.crs,
         "resolution_m": job.grid.resolution_m,
         "years": [{"year": year, "sheets": counts[year], "km2": round(areas[year], 2)} for year in sorted(counts)],

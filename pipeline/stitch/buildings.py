@@ -19,6 +19,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from model_core.scale import READER_DPI
 from pipeline.align.placed import PlacedSheet
 from pipeline.align.shift import REACH_M
 from pipeline.grid import Grid, Region
@@ -42,6 +43,7 @@ from pipeline.tables.publish import Publication
 # A year with no sheet this near is another region's edition, and gets no row. Without a limit, a
 # national series would give each building a row for each of its hundred years.
 _NEARBY_PX = 2048
+_SYMBOL_PX_M = 0.0254 / READER_DPI  # On paper.
 _OF_SHEET = ["sheet", "year_from", "symbol_m", "blur_m"]
 _RELATIVES = ["parent_id", "child_id"]
 Compute = Callable[[list[Any]], list[Any]]
@@ -151,7 +153,11 @@ def _sheets(plan: Plan) -> pd.DataFrame:
     placed = [plan.placed.get(sheet) or PlacedSheet(sheet, job.grid.crs) for sheet in job.sheets]
     sizes = [(1 / cube_zoom(own, job.buildings.card, job.grid), own.sheet.scale_on(job.grid).zoom) for own in placed]
     pixels = pd.DataFrame(sizes) * job.grid.resolution_m
-    return sheets.assign(symbol_m=pixels[0], blur_m=pixels.max(axis=1))
+    # Only the ratios of `symbol_m` count, and those of stated scales are exact.
+    scales = pd.Series([sheet.row.scale for sheet in job.sheets], dtype=float)
+    return sheets.assign(
+        symbol_m=scales * _SYMBOL_PX_M if scales.notna().all() else pixels[0], blur_m=pixels.max(axis=1)
+    )
 
 
 def building_writers(

@@ -18,6 +18,7 @@ from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 _OUR_LAYERS = {"buildings", "counts", "register"}
+_OUR_COLUMNS = {*YEARS, *"building_id confidence flags certain buildings lon lat area_m2 geometry bbox".split()}
 _EMPTY_JSON_BYTES = 200  # With no rows, it names no columns.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 # What a spreadsheet would run. A sign before nothing but figures, as in a number or a phone number, is harmless.
@@ -60,14 +61,10 @@ def _inert(cells: pd.Series) -> pd.Series:
 def check_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise BadSettings(f"{path}: no format has this ending. End the name in one of {', '.join(SUFFIXES)}.")
-    if path.is_file() and path.stat().st_size and not _is_ours(path):
-        raise BadSettings(
-            f"{path}: holds what Mapstrata did not write, which would be lost. Choose another --to, or move it."
-        )
 
 
-def _is_ours(path: Path) -> bool:
-    """Whether it is nothing but an earlier answer: buildings or a register with their dates, or counts."""
+def _is_ours(path: Path, table: gpd.GeoDataFrame) -> bool:
+    """Whether it is an earlier answer, with no column that is neither ours nor in the table that would replace it."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -85,9 +82,11 @@ def _is_ours(path: Path) -> bool:
             columns = list(pyogrio.read_info(path, layer)["fields"])
     except (ValueError, OSError, DataSourceError, DataLayerError):
         return False
-    names = [str(name).removeprefix("mapstrata_") for name in columns if name not in ("geometry", "bbox")]
-    is_empty = not names and suffix.endswith("json") and path.stat().st_size < _EMPTY_JSON_BYTES
-    return set(YEARS) <= set(names) or names[-1:] == ["buildings"] or is_empty
+    names = {str(name).removeprefix("mapstrata_") for name in columns}
+    if not names:
+        return suffix.endswith("json") and path.stat().st_size < _EMPTY_JSON_BYTES
+    kept = {*map(str, table.columns), *_storable(table, "bbox").columns, *_OUR_COLUMNS}
+    return (set(YEARS) <= names or "buildings" in names) and names <= kept
 
 
 def save(
@@ -100,6 +99,10 @@ def save(
     from pyogrio.errors import DataLayerError, DataSourceError
 
     check_destination(path)
+    if path.is_file() and path.stat().st_size and not _is_ours(path, table):
+        raise BadSettings(
+            f"{path}: holds what Mapstrata did not write, which would be lost. Choose another --to, or move it."
+        )
     try:
         with replacing(path) as draft:
             if (suffix := path.suffix.lower()) in (".csv", ".json"):

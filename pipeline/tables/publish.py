@@ -68,8 +68,11 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
     head = {"mapstrata_format": FORMAT, "folder": new.path.name, "number": number, "tables": files}
     manifest = json.dumps(head | provenance | head | {"layers": layers}, indent=1).encode()
     has_links = isinstance(folder.path, OnDisk) and (folder.path / "tables").can_link()
-    for table in parts if has_links else ():
-        _carry_over(folder.path / table, new.path / table)
+    for table in parts:
+        if previous:
+            _carry_over(previous.path / table, (new.path if has_links else folder.path) / table)
+        if has_links:  # In a copy that followed its links, the public folder is about to be replaced by one.
+            _carry_over(folder.path / table, new.path / table)
     (new.path / "manifest.json").write(manifest)
     if isinstance(folder.path, OnDisk) and has_links:
         (folder.path / "tables/current").link(new.path.name)
@@ -84,10 +87,10 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
         (folder.tables / stale).remove_tree()
 
 
-def _carry_over(public: Location, new: Location) -> None:
+def _carry_over(old: Location, new: Location) -> None:
     """What a user keeps beside a table, such as a style, lies in the old publication by way of the link."""
-    for name in [name for name in public.walk() if not PART.fullmatch(name)]:
-        (public / name).copy(new / name)
+    for name in [name for name in old.walk() if not PART.fullmatch(name)]:
+        (old / name).copy(new / name)
 
 
 def _mirror(parts: list[Location], public: Location) -> None:

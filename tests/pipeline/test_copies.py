@@ -11,6 +11,7 @@ import shapely
 from pipeline.errors import BadSettings
 from pipeline.run.folder import RunFolder
 from pipeline.run.serial import run_serially
+from pipeline.stitch.dating import YEARS as DATES
 from pipeline.synthetic_archive import YEARS
 from pipeline.tables.count import count
 from pipeline.tables.export import SUFFIXES, listed, save
@@ -38,11 +39,13 @@ def test_a_copy_that_lost_its_links_answers_and_keeps_its_ids(catalogue, tmp_pat
     for own in (newer, whole):
         run_serially(own, out := tmp_path / "out")
     before = query(out)
+    (out / "buildings/my_style.qml").write_text("mine")
     for link in [path for path in out.rglob("*") if path.is_symlink()]:
         link.unlink()
     assert query(out).equals(before)
     run_serially(whole, out)
-    assert query(out).equals(before) and len(gpd.read_parquet(out / "buildings")) == len(before)
+    assert query(out).equals(before) and RunFolder(out).has_table("buildings")
+    assert (out / "buildings/my_style.qml").read_text() == "mine"
 
 
 def test_a_disk_without_links_holds_a_run_through_two_publications(catalogue, finished, tmp_path, monkeypatch):
@@ -64,14 +67,15 @@ def test_a_users_file_beside_a_table_outlasts_later_publications(catalogue, fini
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_an_export_replaces_an_earlier_one_and_nothing_else(finished, tmp_path, suffix):
+@pytest.mark.parametrize("columns", [["path", "year"], ["town", "buildings"], ["my_notes", *DATES]])
+def test_an_export_replaces_an_earlier_one_and_nothing_else(finished, tmp_path, suffix, columns):
     found, ours, theirs = query(finished), tmp_path / f"ours{suffix}", tmp_path / f"buildings{suffix}"
     for rows in (found, found[:0], found):
         save(rows, ours, "buildings", listed)
     save(count(finished, "built"), ours, "counts")
     save(found, ours, "buildings", listed)
     save(
-        gpd.GeoDataFrame({"path": ["a.tif"], "year": [1900]}, geometry=[shapely.Point(7, 47)], crs=4326),
+        gpd.GeoDataFrame(dict.fromkeys(columns, [1900]), geometry=[shapely.Point(7, 47)], crs=4326),
         theirs,
         "buildings",
     )

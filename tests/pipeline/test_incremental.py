@@ -200,7 +200,8 @@ def test_a_run_of_format_1_opens_and_goes_on_with_its_cube_and_ids(tmp_path):
     before, pixels = query(out), Cube(folder.cube).read(YEARS[0], SHEET).pixels
     assert folder.existing()["mapstrata_format"] == 1 and folder.status()["complete"] and len(before) > 3
     run_serially(catalogue, out)
-    assert query(out).iloc[:, [0, 2, 3, 4, 5]].equals(before.iloc[:, [0, 2, 3, 4, 5]])
+    kept = ["building_id", "first_seen", "last_seen", "gone_by"]
+    assert query(out)[kept].equals(before[kept])
     assert (query(out).centroid.distance(before.centroid) < 1).all()
     assert np.array_equal(Cube(folder.cube).read(YEARS[0], SHEET).pixels, pixels)
     assert folder.status()["complete"] and Cube(folder.cube, level=4).read(YEARS[0], SHEET.reduced(4)).sheets.any()
