@@ -1,4 +1,4 @@
-"""Run the USGS sheets of San Francisco, and check alignment, a pair without change, and seven boxes.
+"""Run the USGS sheets of San Francisco, and check alignment and seven boxes.
 
     python -m benchmarks.san_francisco CATALOGUE OUT [--picture FILE]
 
@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from benchmarks.command import run
+from benchmarks.rig.usgs import NAD27
 from pipeline.cube.store import Cube
 from pipeline.grid import LON_LAT, Grid, reprojected, transformer
 from pipeline.run.folder import RunFolder
@@ -26,9 +27,7 @@ from pipeline.run.settings import Settings
 from pipeline.stitch.dating import YEARS
 from pipeline.tables.query import query
 
-_NAD27 = "EPSG:4267"
 _AREA = -122.5, 37.787, -122.447, 37.8749  # The Presidio, the Marin headlands, Sausalito and Belvedere.
-_SAUSALITO = -122.5, 37.852, -122.478, 37.866
 _BOXES = {
     "Baker Beach housing, new in 1973, tint in 1993": (-122.4800, 37.7908, -122.4750, 37.7949),
     "Washington Boulevard housing, new in 1973": (-122.4680, 37.7948, -122.4630, 37.7970),
@@ -38,13 +37,6 @@ _BOXES = {
     "Fort Baker parade ground, unchanged": (-122.4806, 37.8358, -122.4762, 37.8381),
     "Main Post barracks, tint in 1993": (-122.4600, 37.7995, -122.4572, 37.8022),
 }
-# The Presidio, Fort Baker, North Beach and Sausalito, where settings were chosen.
-_DEVELOPMENT = (
-    (-122.484, 37.788, -122.454, 37.805),
-    (-122.484, 37.831, -122.472, 37.840),
-    (-122.435, 37.785, -122.410, 37.810),
-    (-122.500, 37.850, -122.480, 37.870),
-)
 _1895_FROM_1899_PX = -23.5, 129  # One plate; this is how far apart its corners lie on the two scans.
 _PICTURED = -122.4835, 37.7893, -122.4715, 37.7988
 _KINDS = {"standing by 1950": "#4a5568", "built 1950 to 1973": "#e8590c"}
@@ -89,21 +81,9 @@ def check_junctions(catalogue: Path, out: Path) -> None:
         print(f"{year}: moved {moved:.0f} m; junctions off by {np.median(off):.1f} px, at most {off.max():.1f}")
 
 
-def check_pair(out: Path, buildings: gpd.GeoDataFrame) -> None:
-    """Of the buildings that either edition shows."""
-    seen = pd.read_parquet(out / "observations", columns=["building_id", "year", "state"])
-    states = seen.pivot(index="building_id", columns="year", values="state")[[1947, 1950]].fillna("unknown")
-    states = states[states.eq("present").any(axis=1)]
-    tuned = reprojected(shapely.union_all([shapely.box(*box) for box in _DEVELOPMENT]), LON_LAT, buildings.crs.srs)
-    unseen = states[~states.index.isin(buildings.loc[buildings.intersects(tuned), "building_id"])]
-    for name, own in (("all", states), ("outside the development areas", unseen)):
-        changed, unknown = (own.eq(state).any(axis=1).mean() for state in ("absent", "unknown"))
-        print(f"1947 and 1950, {name}: {len(own)} buildings, {changed:.1%} built or gone, {unknown:.1%} unknown")
-
-
 def check_boxes(buildings: gpd.GeoDataFrame) -> None:
     for name, box in _BOXES.items():
-        own = buildings[buildings.centroid.within(reprojected(shapely.box(*box), _NAD27, buildings.crs.srs))]
+        own = buildings[buildings.centroid.within(reprojected(shapely.box(*box), NAD27, buildings.crs.srs))]
         print(f"\n{name}\n{own.value_counts(YEARS, dropna=False).to_string()}")
 
 
@@ -116,10 +96,7 @@ def main() -> None:
     cost, buildings = run(arguments.catalogue, arguments.out, "--bbox", *map(str, _AREA)), query(arguments.out)
     print(f"{len(buildings)} buildings in {cost.seconds:.0f} s, worker {cost.worker_bytes / 1e9:.2f} GB")
     check_junctions(arguments.catalogue, arguments.out)
-    check_pair(arguments.out, buildings)
     check_boxes(buildings)
-    tinted = query(arguments.out, bbox=_SAUSALITO, standing_in=1950)
-    print(f"\nSausalito, mostly tint from 1973: {tinted['gone_by'].count()} of {len(tinted)} demolished")
     if arguments.picture:
         draw(arguments.out, arguments.picture)
 

@@ -40,10 +40,12 @@ from model_core.scale import rounded_zoom
 from model_core.synthetic.series import make_series
 from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import TRANSFORM, YEARS, SyntheticArchive, found_labels, write_scan
+from pipeline.tables.query import query
 
 Figures = Iterator[tuple[str, float]]
 _APART_PX = 4096  # Between crops, so that each is a place of its own.
 _SAN_FRANCISCO = -122.5, 37.787, -122.42, 37.8749
+_SAUSALITO = -122.5, 37.852, -122.478, 37.866
 _DPIS, _DPI_SERIES, _DPI_SIDE_PX = (150, 300, 500, 1200), 6, 640
 
 
@@ -83,6 +85,8 @@ def usgs(data: Path, work: Path, flags: list[str]) -> Figures:
     yield "drawn buildings found", found.found_share()
     yield from ((f"events: {name}", figure) for name, figure in found.events().items())
     yield "changes between 1947 and 1950", found.reprint_changes()
+    tinted = query(work / "out", bbox=_SAUSALITO, standing_in=1950)
+    yield "share demolished in Sausalito, which faint tint hides", tinted["gone_by"].notna().mean()
     yield from ((f"buildings on {name}", count) for name, count in found.false_buildings().items())
     yield from ((f"share found of {name}", share) for name, share in found.landmark_shares().items())
     yield from (("seconds", cost.seconds), ("largest worker, GB", cost.worker_bytes / 1e9))
@@ -97,7 +101,8 @@ def dpi(data: Path, work: Path, flags: list[str]) -> Figures:
         series = make_series(
             seed, _DPI_SIDE_PX, _DPI_SIDE_PX, buildings=60, max_shift_px=5, restyle=lambda s: replace(s, scan_pixel=1)
         )
-        for year, edition, own in zip(YEARS, series, _DPIS, strict=True):
+        for year, edition, own in zip(YEARS, series, _SAUSALITO = -122.5, 37.852, -122.478, 37.866
+_DPIS, strict=True):
             side, how = round(_DPI_SIDE_PX * own / 500), cv2.INTER_AREA if own < 500 else cv2.INTER_CUBIC
             image = cv2.resize(edition.image, (side, side), interpolation=how)
             write_scan(folder / f"{year}.tif", image, TRANSFORM @ Affine.scale(_DPI_SIDE_PX / side))
@@ -116,8 +121,8 @@ def speed(data: Path, work: Path, flags: list[str]) -> Figures:
     """On synthetic villages of 4096² px in four editions."""
     archive, cores = scene("villages", 4096), torch.get_num_threads()
     image = archive.editions[-1].image
-    seconds = run(archive.write(work / "scans"), work / "out", *flags).seconds
-    yield "whole run, seconds", seconds
+    seconds = (cost := run(archive.write(work / "scans"), work / "out", *flags)).seconds
+    yield from (("whole run, seconds", seconds), ("largest worker, GB", cost.worker_bytes / 1e9))
     yield "whole run, times the U-Net's forward passes", forward_seconds(image) * len(archive.years) / seconds
     yield "whole run, times the paper's recipe", baseline_seconds(archive.editions) / seconds
     torch.set_num_threads(1), cv2.setNumThreads(1)

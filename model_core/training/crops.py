@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from model_core.paper import GROUNDS, VEILS
 from model_core.reading.ground import GROUND_STRIDE
+from model_core.synthetic.curves import noise
 from model_core.training.augment import random_view, reprinted
 
 UNKNOWN = -1  # In labels and in the target for the ground.
 _SPREAD_OCTAVES = 0.3
 # Some crops are far too small or large, to teach the zoom alone.
 _FAR_SHARE, _REAL_FAR_SHARE, _FAR_OCTAVES = 0.11, 0.45, (-1.8, 2.3)
-_FAINT_TINT_SHARE = 0.06  # Urban tint fades until the paper is barely pink.
+_FAINT_TINT_SHARE = 0.13  # Urban tint fades until the paper is barely pink.
 _NEAR = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _HOUSE_PX = 600  # A smaller building counts for more than its area.
 # Where veils overlap, the later of `VEILS` counts. Indexed by an edition's bits.
@@ -58,16 +59,17 @@ def crop_of(rng: Generator, lesson: Lesson, side: int) -> Crop:
         return cv2.warpAffine(source, view, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
     smooth = cv2.GaussianBlur(lesson.image, (0, 0), 0.35 / zoom) if zoom < 0.7 else lesson.image
-    image = _recoloured(rng, reprinted(rng, seen(smooth, cv2.INTER_CUBIC), strength=rng.choice([0.3, 0.6, 1])))
+    image = _recoloured(
+        rng, reprinted(rng, seen(smooth, cv2.INTER_CUBIC), strength=rng.choice([0.2, 0.5, 1], p=[0.5, 0.35, 0.15]))
+    )
     ids = seen(lesson.labels.astype(np.int16, copy=False), cv2.INTER_NEAREST)
     building = seen((lesson.labels > 0).view(np.uint8) * np.uint8(255), cv2.INTER_LINEAR) / np.float32(255)
     ground = np.full(ids.shape, UNKNOWN, np.int8)
     if lesson.veils is not None:
         ground = _GROUND_OF_VEILS[seen(lesson.veils, cv2.INTER_NEAREST)]
         if rng.random() < _FAINT_TINT_SHARE:
-            under = _beyond_an_edge(rng, side, least=-0.55) & _beyond_an_edge(rng, side, least=-0.55)
-            pink = 1 - rng.uniform(0.03, 0.1) * np.array([rng.uniform(0, 0.2), 1, rng.uniform(0.2, 0.8)])
-            image[under], ground[under & (ground == 0)] = image[under] * pink, GROUNDS.index("tint")
+            under = _beyond_an_edge(rng, side, least=-0.7) & _beyond_an_edge(rng, side, least=-0.7)
+            image[under], ground[under & (ground == 0)] = _faintly_pink(rng, image)[under], GROUNDS.index("tint")
     if rng.random() < 0.05:
         beyond = _beyond_an_edge(rng, side)
         image[beyond], ids[beyond], building[beyond] = rng.choice([255, 255, 255, 0]), 0, 0
@@ -103,6 +105,13 @@ def _recoloured(rng: Generator, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     saturation = 0 if rng.random() < 0.03 else rng.uniform(0.6, 1.25)
     mixing = saturation * np.eye(3) + (1 - saturation) / 3 + (drift := rng.normal(0, 0.05, (3, 3)))
     return np.asarray(cv2.transform(image, mixing - drift.mean(axis=1, keepdims=True)), np.uint8)
+
+
+def _faintly_pink(rng: Generator, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """As under a screen that the scanner blurs or barely resolves."""
+    absorbed = rng.uniform(0.03, 0.13) * np.array([rng.uniform(0, 0.35), 1, rng.uniform(0.1, 0.8)], np.float32)
+    screen = 1 + rng.uniform(0, 0.5) * noise(rng, image.shape[:2], rng.uniform(1.5, 4))
+    return np.asarray((image * (1 - screen[..., None] * absorbed)).clip(0, 255), np.uint8)
 
 
 def _beyond_an_edge(rng: Generator, side: int, least: float = -0.1) -> NDArray[np.bool_]:

@@ -29,5 +29,5 @@ def synthetic_lesson(rng: Generator) -> Lesson:
             edition = replace(hidden, labels=hidden.labels * (hidden.veils == 0), veils=veils)
     # The paper's colour is only an estimate, and is far off where a sheet is tinted all over.
     paper = np.full(3, np.mean(edition.style.paper)) if edition.style.grey else np.array(edition.style.paper)
-    image = on_standard_paper(edition.image, tuple(paper)) if rng.random() < 0.88 else edition.image
+    image = on_standard_paper(edition.image, tuple(paper)) if rng.random() < 0.95 else edition.image
     return Lesson(image, edition.labels.astype(np.int16), GENERATOR_ZOOM, edition.veils.astype(np.uint8), sized=True)

@@ -46,7 +46,7 @@ def _loss(
     guess, doubt = maps.zoom.unbind(1)
     doubt = doubt.clamp(-3, 2)
     sizes = ((guess - octaves[:, None, None]).abs() * 2**-doubt + doubt * np.log(2)).mean((1, 2))
-    others = 0.4 * _score_loss(maps, truth, known) + 0.2 * kinds + 0.1 * (sizes * zoom_weight).mean()
+    others = 0.4 * _score_loss(maps, truth, known) + 0.35 * kinds + 0.1 * (sizes * zoom_weight).mean()
     return torch.as_tensor(2 * pixels + 2 * gaps + 0.5 * dice.mean() + others)
 
 

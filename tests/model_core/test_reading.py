@@ -8,6 +8,7 @@ from model_core.reading.ground import Ground
 from model_core.reading.instances import Instance, instances
 from model_core.reading.links import link
 from model_core.reading.maps import SheetMaps
+from model_core.reading.regroup import regrouped
 from model_core.scale import rounded_zoom
 
 
@@ -82,3 +83,18 @@ def test_ground_is_averaged_over_a_box_and_is_open_beyond_what_was_read():
 )
 def test_a_hint_counts_only_where_the_map_bears_it_out(measured, dpis, zoom):
     assert rounded_zoom(measured, dpis) == zoom
+
+
+@pytest.mark.parametrize(("gap", "joint", "areas"), [(2, 1, [72, 72]), (2, 8, [144]), (9, 1, [200])])
+def test_only_a_fine_and_doubtful_joint_is_cut_as_the_next_edition_has_it(gap, joint, areas):
+    logits = np.full((8, 16 + gap), 8, np.float32)
+    logits[:, 8 : 8 + gap] = joint
+    whole = Instance(Footprint.of(logits > 0, logits, 0, 0), 0.9, partial=False)
+    older, _ = regrouped([[whole], [house(0, 0), house(8 + gap, 0)]])
+    assert [own.footprint.area for own in older] == areas
+
+
+def test_a_building_that_one_edition_reads_in_two_is_joined_again():
+    logits = np.full((8, 17), 8, np.float32)
+    whole = Instance(Footprint.of(logits > 0, logits, 0, 0), 0.9, partial=False)
+    assert [len(found) for found in regrouped([[whole], [house(0, 0), house(9, 0)], [whole]])] == [1, 1, 1]

@@ -1,14 +1,18 @@
 """The zoom comes from the map. Whole runs with the real model."""
 
 import json
+import re
 
 import cv2
 import pytest
 from affine import Affine
 
+from flows.summary import summary
 from model_core.errors import BadInput
+from model_core.reading import model
 from pipeline.run.folder import RunFolder
 from pipeline.run.forecast import forecast
+from pipeline.run.job import check_job
 from pipeline.run.serial import run_serially
 from pipeline.run.settings import Settings
 from pipeline.synthetic_archive import TRANSFORM, SyntheticArchive, write_scan
@@ -58,3 +62,16 @@ def test_a_stated_zoom_wins_and_changing_it_only_reads_again(archive, tmp_path):
 def test_an_impossible_zoom_is_refused(archive, tmp_path, zoom):
     with pytest.raises(BadInput, match=f"line 2: '{zoom}' is not a"):
         run_serially(scanned(tmp_path, archive.editions[-1].image, 500, ",zoom", f",{zoom}"), tmp_path / "out")
+
+
+def test_a_sheet_whose_buildings_are_mostly_doubtful_is_named_with_the_remedy(catalogue, tmp_path, monkeypatch):
+    def doubtful(maps, real=model.instances):
+        return (instance._replace(score=min(instance.score, 0.7)) for instance in real(maps))
+
+    said = []
+    for out in (tmp_path / "sure", tmp_path / "doubtful"):
+        run_serially(catalogue, out)
+        said.append((summary(check_job(catalogue, out, Settings()), str(out)), (out / "report.html").read_text()))
+        monkeypatch.setattr(model, "instances", doubtful)
+    assert not any("doubtful on" in text for text in said[0])
+    assert all(re.search(r"doubtful on:? \w+\.tif", text) and "mapstrata train" in text for text in said[1])

@@ -51,6 +51,8 @@ def _draw(rng: Generator, side: int, legend: Legend) -> Edition:
         town.areas[:] = [area for area in town.areas if area.kind != "tint"]
     draw_ground(rng, plates, town, style, 0)
     buildings = [outline for building in town.buildings if (outline := building.outlines[0])]
+    if is_rural and buildings and chance(rng, 0.3):
+        buildings = _standard_squares(rng, buildings, legend)
     if is_rural:
         buildings = _countryside(rng, plates, town, legend, buildings)
     if chance(rng, 0.5 if is_rural else 1):
@@ -61,7 +63,9 @@ def _draw(rng: Generator, side: int, legend: Legend) -> Edition:
         buildings = _clear_of(buildings, [ground]) + _town(rng, plates, ground, legend)
     tinted = coarsen(plates["tint"].pixels) > 60
     for _ in range(town.count(rng, 0.6 if is_rural else 0.12)):
-        buildings = _clear_of(buildings, clutter.draw_highway(rng, plates, town, legend))
+        roads = clutter.draw_highway(rng, plates, town, legend)
+        touching = _beside(rng, legend, roads[0], side) if is_rural else []
+        buildings = _clear_of(buildings, [*roads, *touching]) + touching
     clutter.draw_symbols(rng, plates, town, legend)
     built = ink_buildings(rng, plates, buildings, legend)
     names = draw_names(rng, plates, legend, built)
@@ -100,11 +104,7 @@ def _countryside(rng: Generator, plates: Plates, town: Town, legend: Legend, hou
                 plates["black"].fill(rings(hull), ink=0)
             clutter.draw_fields(rng, plates, [hull.buffer(rng.uniform(0, 15))] * chance(rng, 0.3), legend)
     for _ in range(town.count(rng, 0.8)):  # Hospitals, forts and works.
-        size = legend.house_px * rng.uniform(0.9, 1.6)
-        shape = pavilions(rng, size) if chance(rng, 0.5) else compound(rng, 1.7 * size, rng.geometric(0.4))
-        if chance(rng, 0.4):
-            shape -= slab(size * rng.uniform(0.7, 2), rng.uniform(2, 5), *rng.normal(0, size / 3, 2))
-        shape = moved(shape, rng.uniform(0, np.pi), town.anywhere(rng))
+        shape = _landmark(rng, legend, town.anywhere(rng))
         houses = _clear_of(houses, [shape.buffer(2)]) + polygons(shape)
     if chance(rng, 0.45):
         spots = [np.array(h.centroid.coords[0]) + rng.normal(0, 25, 2) for h in houses[:: rng.integers(2, 10)]]
@@ -115,6 +115,41 @@ def _countryside(rng: Generator, plates: Plates, town: Town, legend: Legend, hou
         clutter.draw_ponds(rng, plates, ponds, legend)
         houses = _clear_of(houses, ponds)
     return houses
+
+
+def _landmark(rng: Generator, legend: Legend, at: Curve) -> Polygon:
+    """A hospital, a works, or a fort with slanting walls round a narrow yard."""
+    size, kind = legend.house_px * rng.uniform(0.9, 1.6), rng.random()
+    if kind < 0.35:
+        wall = size * rng.uniform(0.35, 0.7)
+        outer = moved(
+            Polygon(blob(rng, np.zeros(2), 1)).convex_hull, 0, np.zeros(2), size * rng.uniform([1.2, 0.6], [2.6, 1.1])
+        )
+        shape = outer - outer.buffer(-wall, join_style="mitre")
+    else:
+        shape = pavilions(rng, size) if kind < 0.65 else compound(rng, 1.7 * size, rng.geometric(0.4))
+        if chance(rng, 0.4):
+            shape -= slab(size * rng.uniform(0.7, 2), rng.uniform(2, 5), *rng.normal(0, size / 3, 2))
+    return moved(shape, rng.uniform(0, np.pi), at)
+
+
+def _beside(rng: Generator, legend: Legend, road: Polygon, side: int) -> list[Polygon]:
+    """A landmark that a highway touches or cuts."""
+    points = shapely.get_coordinates(road)
+    points = points[((points > 0) & (points < side)).all(axis=1)]
+    return (
+        polygons(_landmark(rng, legend, rng.choice(points) + rng.normal(0, 12, 2)) - road, 120) if len(points) else []
+    )
+
+
+def _standard_squares(rng: Generator, houses: list[Polygon], legend: Legend) -> list[Polygon]:
+    """Some series draw every small house as one symbol, whose corners print round."""
+    side = legend.house_px * rng.uniform(0.6, 0.8)
+    square = slab(side - 3, side - 3).buffer(1.5, quad_segs=2)
+    centres = shapely.get_coordinates(shapely.centroid(houses))
+    return [
+        moved(square, rng.uniform(0, 3), at) if own.area < 220 else own for own, at in zip(houses, centres, strict=True)
+    ]
 
 
 def _ribbon(rng: Generator, plates: Plates, centre: Curve, legend: Legend) -> list[Polygon]:
