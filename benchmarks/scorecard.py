@@ -101,8 +101,7 @@ def dpi(data: Path, work: Path, flags: list[str]) -> Figures:
         series = make_series(
             seed, _DPI_SIDE_PX, _DPI_SIDE_PX, buildings=60, max_shift_px=5, restyle=lambda s: replace(s, scan_pixel=1)
         )
-        for year, edition, own in zip(YEARS, series, _SAUSALITO = -122.5, 37.852, -122.478, 37.866
-_DPIS, strict=True):
+        for year, edition, own in zip(YEARS, series, _DPIS, strict=True):
             side, how = round(_DPI_SIDE_PX * own / 500), cv2.INTER_AREA if own < 500 else cv2.INTER_CUBIC
             image = cv2.resize(edition.image, (side, side), interpolation=how)
             write_scan(folder / f"{year}.tif", image, TRANSFORM @ Affine.scale(_DPI_SIDE_PX / side))

@@ -60,11 +60,11 @@ def _is_weak(whole: Instance, parts: list[Instance]) -> bool:
 
 def _distances(whole: Footprint, parts: list[Instance]) -> NDArray[np.float32]:
     """From each pixel of the whole's window to each part."""
-    distances = []
+    distances, (height, width) = [], whole.mask.shape
     for part in parts:
         outside = np.ones(whole.mask.shape, np.uint8)
         rows, columns = np.subtract(part.footprint.pixels, [[whole.y], [whole.x]])
-        within = (np.minimum(rows, columns) >= 0) & (rows < outside.shape[0]) & (columns < outside.shape[1])
+        within = (np.minimum(rows, columns) >= 0) & (rows < height) & (columns < width)
         outside[rows[within], columns[within]] = 0
         distances.append(cv2.distanceTransform(outside, cv2.DIST_L2, 3))
     return np.array(distances)

@@ -24,7 +24,7 @@ from model_core.training.real_ink import RealSheet, real_lessons, teacher_of
 from model_core.training.stint import Budget, Progress, Stint
 from model_core.training.supply import recycled
 
-STEPS, _BATCHES_A_STEP = 3600, 10
+STEPS, _BATCHES_A_STEP = 3700, 10
 _LABELLING_AT = (0.35, 0.55, 0.75)  # Shares of the training, at each of which the real sheets are labelled anew.
 _REAL_SHARE, _REAL_LESSONS = 0.2, 1000
 

@@ -30,8 +30,8 @@ from pipeline.storage.location import Address
 
 # Seconds on one core, rounded from the benchmarks.
 _START_UP, _ALIGN_A_SHEET, _INGEST_A_MEGAPIXEL, _LAYER_A_MEGAPIXEL = 9, 1.5, 0.06, 0.15
-_BUILDINGS_A_MEGAPIXEL = {"open_country": 0.2, "villages": 0.4, "town": 1.5}  # Of the model's pixels.
-_WITH_A_TRACKER, _WITH_HIERA = 2, 4  # Times as slow.
+_BUILDINGS_A_MEGAPIXEL = {"open_country": 0.3, "villages": 0.4, "town": 1.5}  # Of the model's pixels.
+_WITH_A_TRACKER, _WITH_HIERA = 1.5, 4  # Times as slow.
 _SAMPLED_SHEETS = 24
 _BYTES_A_PIXEL = 2.2
 

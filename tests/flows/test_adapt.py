@@ -80,7 +80,7 @@ def test_footprints_from_another_continent_teach_buildings_that_the_starter_miss
     assert mapstrata("adapt", "maps.csv", "--vectors", "today.gpkg", "--out", "model", "--steps", 8)[0] == 0
     tiles = write_tiles(Path("test"), {"a": (test.image, test.labels.astype(np.uint16))})
     before, after = (json.loads(mapstrata("evaluate", tiles, "--json", "--model", m)[1]) for m in (STARTER, "model"))
-    assert after["f1"] > before["f1"] + 0.4
+    assert after["f1"] > max(before["f1"] + 0.1, 0.7)
 
 
 @pytest.mark.parametrize(

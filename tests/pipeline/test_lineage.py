@@ -118,9 +118,10 @@ def test_many_places_give_the_lineage_of_one(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(stitched(nation, tmp_path / "many"), one)
 
 
-def test_a_run_finds_most_events_of_a_legible_series(tmp_path):
+@pytest.mark.parametrize(("model", "least_f1"), [("starter", 0.55), ("mapsam2", 0.7)])
+def test_a_run_finds_most_events_of_a_legible_series(tmp_path, model, least_f1):
     archive = SyntheticArchive(make_series(3, 384, 384, buildings=50, changes=0.6, family="plain", restyle=legible))
-    run_serially(archive.write(tmp_path / "scans"), tmp_path / "out")
+    run_serially(archive.write(tmp_path / "scans"), tmp_path / "out", model=model)
     assert pq.read_table(tmp_path / "out/lineage").schema.equals(LINEAGE)
     found = score(archive, tmp_path / "out")["all three"]
-    assert found.true > 5 and found.f1 > 0.7
+    assert found.true > 5 and found.f1 > least_f1

@@ -51,7 +51,7 @@ def test_tables_are_valid_geoparquet_that_duckdb_reads(finished, table):
     subprocess.run([Path(sys.executable).with_name("geoparquet-validator"), "check", part], check=True)
     assert json.loads(pq.read_schema(part).metadata[b"geo"])["version"] == "1.1.0"
     count = duckdb.execute("select count(distinct building_id) from read_parquet(?)", [f"{finished}/{table}/*.parquet"])
-    assert count.fetchone()[0] == len(query(finished))
+    assert count.fetchall()[0][0] == len(query(finished))
     assert gpd.read_parquet(finished / table).geometry.dropna().is_valid.all()
 
 
