@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
 MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
-_COLUMNS = ("year_from", "sheet", "scale", "zoom", "crs", "neatline", "neatline_crs", *_EDGES)
+_COLUMNS = ("year_from", "proves", "sheet", "scale", "zoom", "crs", "neatline", "neatline_crs", *_EDGES)
 _EARLIEST_YEAR = 1000
 _ZOOMS = 0.05, 6
 
@@ -35,6 +35,7 @@ class Row:
     name: str
     year: int
     year_from: int
+    presence_only: bool = False  # What it leaves out may have stood there all the same.
     scale: float | None = None
     zoom: float | None = None  # Of the scan, for buildings, in the place of the one that is measured.
     crs: str | None = None
@@ -95,6 +96,7 @@ def _row(cells: dict[str, str], folder: str) -> Row:
         name=cells.get("sheet") or Path(shown.replace("\\", "/")).stem,
         year=year,
         year_from=year_from,
+        presence_only=bool(optional("proves", _is_presence_only)),
         scale=optional("scale", _scale),
         zoom=optional("zoom", parse_zoom),
         crs=optional("crs", parse_crs),
@@ -122,6 +124,15 @@ def parse_year(text: str) -> int:
             "and the start of a span as year_from."
         )
     return int(years[0])
+
+
+def _is_presence_only(text: str) -> bool:
+    if text.lower() not in ("presence", "both"):
+        raise ValueError(
+            f"{text!r} is not what a sheet proves. Write presence for one that leaves buildings out, "
+            "or else both or nothing."
+        )
+    return text.lower() == "presence"
 
 
 def _polygon(text: str) -> str:

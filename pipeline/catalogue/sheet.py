@@ -35,7 +35,7 @@ class Sheet:
     def id(self) -> str:
         """Changes with the file and with its row, but not when the archive's folder moves."""
         row, placed = vars(self.row) | {"location": self.file_name if self.stamp else self.row.source}, self.placement
-        del row["zoom"]  # It changes neither the sheet's place nor its pixels.
+        del row["zoom"], row["presence_only"]  # They change neither the sheet's place nor its pixels.
         # These count only when they are set, which keeps the ids of stored runs.
         more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline, self.revision])
         return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)

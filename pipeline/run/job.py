@@ -101,11 +101,17 @@ class Job:
         return has_others or not set(self.layers) <= set(self.folder.published_layers())
 
     @cached_property
+    def presence_only(self) -> list[str]:
+        """The ids of the sheets that prove no absence. Only the tables depend on that."""
+        return [sheet.id for sheet in self.sheets if sheet.row.presence_only]
+
+    @cached_property
     def inputs(self) -> str:
         """Names everything that the results depend on."""
         unreadable = sorted(self.unreadable_records)
         sheets, digests = [(s.id, s.row.zoom) for s in self.sheets], [model.digest for model in self.models]
         digests += filter(None, [digest_of(self.corrections)])
+        digests += self.presence_only
         return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, self.settings.bbox)
 
     def is_up_to_date(self) -> bool:
@@ -219,6 +225,7 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
             "sheet": sheet.row.name,
             "year": sheet.year,
             "year_from": sheet.row.year_from,
+            "presence_only": sheet.row.presence_only,
             "bounds": grounds.get(sheet, footprint).bounds,
             "scale": sheet.row.scale,
             "pixel_m": sheet.pixel_m(job.grid.crs),

@@ -170,6 +170,7 @@ class Plan:
             self.placing.names,
             self.job.settings.bbox,
             digest_of(self.job.corrections),
+            *self.job.presence_only,
         )
 
     @property

@@ -55,6 +55,7 @@ def test_a_catalogue_as_spreadsheets_save_it_reads_like_the_clean_one(tmp_path, 
         ("path,year,year_from\na.tif,1950,1960\n", "after year"),
         ("path,year\na.tif,1950\na.tif,1960\n", "line 3: a.tif is listed above"),
         ("path,year,scale\na.tif,1950,1:24,000\n", "more cells than the header"),
+        ("path,year,proves\na.tif,1950,absence\n", "line 2: 'absence' is not what a sheet proves"),
         ("path,year,west\na.tif,1950,7\n", "not a box"),
         ("path,year,crs\na.tif,1950,Swiss please\n", "not a known CRS"),
     ],
@@ -62,3 +63,8 @@ def test_a_catalogue_as_spreadsheets_save_it_reads_like_the_clean_one(tmp_path, 
 def test_a_bad_catalogue_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(BadCatalogue, match=cause):
         rows(tmp_path, text)
+
+
+def test_a_sheet_proves_both_unless_it_is_said_to_prove_presence(tmp_path):
+    listed = rows(tmp_path, "path,year,Proves\na.tif,1950,\nb.tif,1950,Both\nc.tif,1950,PRESENCE\n")
+    assert [row.presence_only for row in listed] == [False, False, True]

@@ -52,6 +52,14 @@ def test_adding_replacing_and_removing_a_sheet_touch_only_its_own_chunks(tmp_pat
     assert removed.keys() <= first.keys() | replaced.keys()
 
 
+def test_what_a_sheet_proves_changes_only_the_tables(tmp_path, image):
+    write_scan(tmp_path / "a.tif", image)
+    both, presence = (ingest(tmp_path, [f"a.tif,1900,{own}"], "path,year,proves")[1] for own in ("", "presence"))
+    before, after = both.announce(), presence.announce()
+    assert {stage for stage in before if before[stage] != after[stage]} == {"stitch", "report"}
+    assert both.job.inputs != presence.job.inputs
+
+
 @pytest.mark.parametrize("steps", [0, 3, 5, 9, 30])
 def test_a_cube_that_is_interrupted_as_it_grows_loses_nothing(anywhere, tmp_path, image, monkeypatch, steps):
     write_scan(tmp_path / "a.tif", np.tile(image, (1, 2, 1)))
