@@ -141,7 +141,7 @@ def _sheets(plan: Plan) -> pd.DataFrame:
     """With each one's ground. A scan that did not open is taken to lie where its namesakes do, or else anywhere."""
     job, failed = plan.job, set(plan.placing.sheets) - set(plan.placed)
     rows: list[tuple[Any, ...]] = [
-        (s.id, s.row.name, s.year, s.row.year_from, ground, s in failed, (s.id, s in failed))
+        (s.id, s.row.name, s.year, s.row.year_from, ground, s in failed, (s.id, s in failed, s.row.presence_only))
         for s, ground in zip(job.sheets, job.footprints, strict=True)
     ]
     for row in job.unreadable:
