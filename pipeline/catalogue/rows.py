@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -19,13 +18,13 @@ from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadCatalogue, Problems
 from pipeline.spreadsheet import parse_number, read_table
 from pipeline.storage.location import Address, locate
+from pipeline.years import parse_years
 
 Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
 MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
 _COLUMNS = ("year_from", "proves", "sheet", "scale", "zoom", "crs", "neatline", "neatline_crs", *_EDGES)
-_EARLIEST_YEAR = 1000
 _ZOOMS = 0.05, 6
 
 
@@ -82,10 +81,10 @@ def _row(cells: dict[str, str], folder: str) -> Row:
     if not (path := cells.get("path")):
         raise ValueError("the path is missing. Give the scan's path, relative to the catalogue.")
     shown = public(path)
-    if (year := optional("year", parse_year)) is None:
+    if (years := optional("year", parse_years)) is None:
         raise ValueError(f"{shown} has no year. Give the year of the map's content.")
-    if (year_from := optional("year_from", parse_year) or year) > year:
-        raise ValueError(f"year_from {year_from} is after year {year}. Give the earlier year as year_from.")
+    if (start := optional("year_from", parse_years) or years).last > years.last:
+        raise ValueError(f"year_from {start.last} is after year {years.last}. Give the earlier year as year_from.")
     edges = [value for edge in _EDGES if (value := optional(edge, parse_number)) is not None]
     if edges and (len(edges) < 4 or edges[0] >= edges[2] or edges[1] >= edges[3]):
         raise ValueError(f"the neatline of {shown} is not a box. Give all of west < east and south < north, or none.")
@@ -94,8 +93,8 @@ def _row(cells: dict[str, str], folder: str) -> Row:
     return Row(
         location=path if "://" in path else _within(folder, path.replace("\\", "/")),
         name=cells.get("sheet") or Path(shown.replace("\\", "/")).stem,
-        year=year,
-        year_from=year_from,
+        year=years.last,
+        year_from=min(start.first, years.first),
         presence_only=bool(optional("proves", _is_presence_only)),
         scale=optional("scale", _scale),
         zoom=optional("zoom", parse_zoom),
@@ -110,20 +109,6 @@ def _within(folder: str, path: str) -> str:
     if not scheme or path.startswith("/"):
         return str(Path(folder, path))
     return f"{scheme}://{posixpath.normpath(f'{key}/{path}')}"
-
-
-def parse_year(text: str) -> int:
-    """A year, alone or in a date; the order of day and month does not matter."""
-    plain = re.sub(r"^(\d)[,.'’\s](\d{3})$", r"\1\2", text)
-    years = re.findall(r"(?<![\d.,])\d{4}(?![\ds])|(?<=\d\.)\d{4}$", plain)
-    span = re.fullmatch(r"\d{4}\s*[-–/]\s*(1[3-9]|[2-9]\d)", plain)
-    odd_number = re.fullmatch(r"-.*|\d{4}[.,]\d*[1-9]\d*", plain)
-    if len(years) != 1 or span or odd_number or not _EARLIEST_YEAR <= int(years[0]) <= date.today().year:
-        raise ValueError(
-            f"{text!r} is not a possible year. Give one year from {_EARLIEST_YEAR} to {date.today().year}, "
-            "and the start of a span as year_from."
-        )
-    return int(years[0])
 
 
 def _is_presence_only(text: str) -> bool:

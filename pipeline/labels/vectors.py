@@ -9,8 +9,8 @@ import pandas as pd
 import shapely
 
 from model_core.errors import BadLabels
-from pipeline.catalogue.rows import parse_year
 from pipeline.gis_files import is_parquet, layer_names, reading
+from pipeline.years import parse_year
 
 AREAS = "areas"
 

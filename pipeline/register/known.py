@@ -1,14 +1,13 @@
 """How well the intervals agree with years that the register already knows."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from pipeline.catalogue.rows import parse_year
 from pipeline.errors import BadRegister
 from pipeline.register.match import ADDED
+from pipeline.years import parse_year
 
 
 def agreement(dated: pd.DataFrame, column: str) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def agreement(dated: pd.DataFrame, column: str) -> dict[str, Any]:
     cells, years = own[name].astype("str").str.strip(), {}
     for cell in cells.dropna().unique():
         with suppress(ValueError):
-            years[cell] = parse_year(re.sub(r"^(\d{4})[01]\d[0-3]\d$", r"\1", cell))
+            years[cell] = parse_year(cell)
     known = cells.map(years).astype("Int32")
     if len(own) and not years:
         raise BadRegister(f"--known: the column {name} holds no years. Give one with years like 1950, or dates.")

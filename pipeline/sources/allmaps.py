@@ -24,7 +24,8 @@ from pipeline.sources.listing import Entry, Listing, check_sheet_count
 from pipeline.sources.mosaics import MAX_TILES
 from pipeline.sources.outlines import largest_part
 from pipeline.sources.transformations import Points, Transformation
-from pipeline.sources.years import Years, split_year
+from pipeline.sources.years import split_year
+from pipeline.years import Years
 
 _LATTICE = 24  # Points along each side, by which a bent transformation is handed to GDAL.
 _STRAIGHT_PX = 0.05

@@ -10,13 +10,14 @@ import numpy as np
 import shapely
 from pyproj.exceptions import ProjError
 
-from pipeline.catalogue.rows import parse_crs, parse_year
+from pipeline.catalogue.rows import parse_crs
 from pipeline.grid import LON_LAT, transformer
 from pipeline.sources.downloads import Downloads
 from pipeline.sources.iiif import read_json
 from pipeline.sources.outlines import largest_part
 from pipeline.sources.transformations import POINTS_NEEDED, Points, Transformation, fit
-from pipeline.sources.years import Years, years_in
+from pipeline.sources.years import years_in
+from pipeline.years import Years, parse_year
 
 Json = dict[str, Any]
 _WEB_MERCATOR = "EPSG:3857"  # In which Allmaps fits, unless the annotation names the map's own CRS.

@@ -7,13 +7,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.catalogue.rows import parse_year
 from pipeline.errors import BadCatalogue, BadScan, BadSettings
 from pipeline.scans.placement import Placement, read_placement
 from pipeline.sources.listing import Entry, Listing
 from pipeline.sources.sheet_index import IndexSheet, SheetIndex
 from pipeline.sources.usgs import years_by_scan_id
-from pipeline.sources.years import Years, years_in
+from pipeline.sources.years import years_in
+from pipeline.years import Years, parse_years
 
 _MAX_SCANS = 200_000
 _SUFFIXES = ".tif .tiff .jpg .jpeg .png .gif .bmp .webp .jp2 .j2k .img .vrt .mbtiles .ecw .sid".split()
@@ -144,7 +144,7 @@ def _date_by_name(scan: _Scan, folder: Path, pattern: re.Pattern[str] | None) ->
             scan.years = None if scan.usgs else _years_of_path(scan.name, folder)
         elif (found := pattern.search(scan.name)) and (last := found["year" if pattern.groupindex else 1]):
             scan.sheet = found.groupdict().get("sheet")
-            years = parse_year(found.groupdict().get("year_from") or last), parse_year(last)
+            years = *parse_years(found.groupdict().get("year_from") or last), *parse_years(last)
             scan.years = Years(min(years), max(years))
     except ValueError as error:
         scan.problem = str(error).partition(". ")[0]

@@ -11,7 +11,7 @@ import shapely
 
 from pipeline.errors import BadCatalogue, BadSettings
 from pipeline.files import replacing
-from pipeline.sources.years import Years
+from pipeline.years import Years
 
 MAX_SHEETS = 5000
 _FORMULA_MARKS = ("=", "+", "-", "@")

@@ -17,7 +17,7 @@ from pipeline.grid import Region
 from pipeline.sources.downloads import DownloadFailed, Downloads, progress
 from pipeline.sources.images import Rgba, fetch_tile, new_scan, paste, read_tile, tile_name
 from pipeline.sources.listing import Entry, Listing
-from pipeline.sources.years import Years
+from pipeline.years import Years
 
 MAX_TILES = 250_000
 _SCAN_TILES = 16  # The side of a scan.

@@ -12,7 +12,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pipeline.errors import BadCatalogue
 from pipeline.grid import reprojected
 from pipeline.sources.outlines import largest_part
-from pipeline.sources.years import Years, years_in
+from pipeline.sources.years import spelled_out, years_in
+from pipeline.years import Years
 
 _INSIDE = 0.8  # Of the smaller of a scan and a sheet, the share that must lie in the other.
 _FILLED = 0.35  # Of a scan, the share that its sheet must fill, unless the names agree.
@@ -40,7 +41,7 @@ class IndexSheet:
     def years(self) -> Years | None:
         for columns in _YEAR_COLUMNS:
             cells = [
-                f"{role} {value}"
+                f"{role} {spelled_out(value)}"
                 for pattern, role in columns.items()
                 for key, value in self.fields.items()
                 if re.fullmatch(pattern, key)

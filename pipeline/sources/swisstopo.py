@@ -10,13 +10,12 @@ import rasterio
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
-from pipeline.catalogue.rows import parse_year
 from pipeline.errors import BadSettings
 from pipeline.grid import LonLatBox
 from pipeline.sources.downloads import DownloadFailed, Downloads, is_url, progress, shown
 from pipeline.sources.images import fetch_geotiff
 from pipeline.sources.listing import Entry, Listing, check_sheet_count
-from pipeline.sources.years import Years
+from pipeline.years import Years, parse_year
 
 Json = dict[str, Any]
 _VARIANTS = "komb", "krel", "kgrs"  # Colour, colour with shaded relief, grey.

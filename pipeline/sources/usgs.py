@@ -10,15 +10,14 @@ from urllib.parse import quote
 
 from pyproj import CRS
 
-from pipeline.catalogue.rows import parse_year
 from pipeline.errors import BadCatalogue, BadScan, BadSettings
 from pipeline.grid import LON_LAT, LonLatBox, reprojected, transformer
 from pipeline.scans.placement import read_placement
 from pipeline.sources.downloads import DownloadFailed, Downloads, is_url, progress, shown
 from pipeline.sources.images import fetch_geotiff
 from pipeline.sources.listing import Entry, Listing, check_sheet_count
-from pipeline.sources.years import Years
 from pipeline.spreadsheet import parse_number, read_table
+from pipeline.years import Years, parse_year
 
 _GEOTIFFS = "https://prd-tnm.s3.amazonaws.com/StagedProducts/Maps/HistoricalTopo/GeoTIFF"
 _MAX_UNPLACED = 25  # Sheets that are downloaded just to see whether they touch the box.

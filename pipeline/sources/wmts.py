@@ -16,7 +16,8 @@ from pipeline.errors import BadSettings
 from pipeline.grid import LON_LAT, LonLatBox, Region, transformer
 from pipeline.sources.downloads import Downloads, is_url, shown
 from pipeline.sources.mosaics import Matrix, TileLayer
-from pipeline.sources.years import Years, checked_year, split_year, years_in
+from pipeline.sources.years import checked_year, split_year, years_in
+from pipeline.years import Years
 
 _WEB_MERCATOR = "EPSG:3857"
 _EQUATOR_M = 2 * pi * 6378137

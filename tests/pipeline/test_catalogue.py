@@ -51,7 +51,7 @@ def test_a_catalogue_as_spreadsheets_save_it_reads_like_the_clean_one(tmp_path, 
             (f"path,year\na.tif,{y}\n", "not a possible year")
             for y in ("195", "19500", "2950", "1950s", "-1950", "1950.5")
         ),
-        *((f"path,year\na.tif,{y}\n", "year_from") for y in ("1956-1973", "1956/73")),
+        ("path,year\na.tif,1901-06\n", "line 2: '1901-06' may be a month or a span"),
         ("path,year,year_from\na.tif,1950,1960\n", "after year"),
         ("path,year\na.tif,1950\na.tif,1960\n", "line 3: a.tif is listed above"),
         ("path,year,scale\na.tif,1950,1:24,000\n", "more cells than the header"),

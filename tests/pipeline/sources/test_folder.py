@@ -40,6 +40,8 @@ def index(file, **columns):
         ("Wigtown (4), Revised: 1895, Published: 1897", (1895, 1895)),
         ("Surveyed: 1850 to 1852, Revised: 1893, Published: 1896", (1850, 1893)),
         ("Revised: 0, Published: 1897", (1897, 1897)),
+        ("north_1947_rev56", (1947, 1956)),
+        ("north_1904-05-17", (1904, 1904)),
         ("74487492", None),
         ("view_1920x1600", None),
         ("1950s", None),
@@ -49,7 +51,9 @@ def test_years_are_read_by_their_roles(text, years):
     assert years_in(text) == years
 
 
-@pytest.mark.parametrize("text", ["bern_1930_2019", "1893-95", "1990_revised_1973", "1834-1950"])
+@pytest.mark.parametrize(
+    "text", ["bern_1930_2019", "1893-95", "1990_revised_1973", "1834-1950", "a_1904-05", "bern_vor_1919", "1947_rev_02"]
+)
 def test_years_with_unclear_roles_are_refused(text):
     with pytest.raises(ValueError):
         years_in(text)
@@ -118,6 +122,14 @@ def test_an_index_gives_neatlines_and_years_by_name_or_by_place(make, file):
     }
     outline = gpd.GeoSeries.from_wkt([rows["unnamed"]["neatline"]], crs=rows["unnamed"]["neatline_crs"])
     assert outline.to_crs("EPSG:2056")[0].hausdorff_distance(INSIDE_NEXT) < 0.1
+
+
+def test_a_short_span_is_read_from_an_index_and_by_a_pattern(make):
+    put("a.tif")
+    put("b_1904-05.tif", bounds=NEXT)
+    index("index.gpkg", year=["1896/97"], geometry=[INSIDE_HERE])
+    assert make("folder", "maps", "--index", "index.gpkg", "--pattern", r"_([\d-]+)")[0] == 0
+    assert dated() == {"a.tif": (1896, 1897), "b_1904-05.tif": (1904, 1905)}
 
 
 @pytest.mark.parametrize(("scans", "years"), [(["a.tif"], [1900, 1920]), (["a.tif", "b.tif"], [1900])])
