@@ -11,7 +11,7 @@ from pipeline.errors import BadCatalogue, BadScan, BadSettings
 from pipeline.scans.placement import Placement, read_placement
 from pipeline.sources.listing import Entry, Listing
 from pipeline.sources.sheet_index import IndexSheet, SheetIndex
-from pipeline.sources.usgs import years_by_scan_id
+from pipeline.sources.usgs import dates_by_scan_id
 from pipeline.sources.years import years_in
 from pipeline.years import Years, parse_years
 
@@ -31,6 +31,7 @@ class _Scan:
     usgs: re.Match[str] | None
     matches: list[IndexSheet] = field(default_factory=list)
     years: Years | None = None
+    presence_only: bool = False
     problem: str = "no year"
     sheet: str | None = None
 
@@ -73,6 +74,7 @@ def list_folder(
             Entry(
                 scan=scan.path,
                 years=years,
+                presence_only=scan.presence_only,
                 sheet=scan.sheet or (match and match.name) or (scan.usgs["sheet"] if scan.usgs else scan.path.stem),
                 scale=scale or (int(scan.usgs["scale"]) if scan.usgs else int(usual[1]) if usual else None),
                 crs=scan.crs,
@@ -164,11 +166,12 @@ def _years_of_path(name: str, folder: Path) -> Years | None:
 def _date_usgs(scans: list[_Scan], inventory: Path | None) -> None:
     """The year in a USGS name is the base edition's, which all its revisions share."""
     named = [(scan, scan.usgs) for scan in scans if scan.usgs]
-    known = years_by_scan_id(inventory, {name["id"] for _, name in named}) if inventory else {}
+    known = dates_by_scan_id(inventory, {name["id"] for _, name in named}) if inventory else {}
     editions = Counter(name.group("sheet", "year", "scale") for _, name in named)
     for scan, name in named:
         if inventory:
-            scan.years, scan.problem = known.get(name["id"]), "not in the USGS inventory"
+            scan.years, scan.presence_only = known.get(name["id"], (None, False))
+            scan.problem = "not in the USGS inventory"
         elif editions[name.group("sheet", "year", "scale")] > 1:
             scan.problem = "revisions of one USGS edition, which --usgs with the inventory CSV tells apart"
         else:

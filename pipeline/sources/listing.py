@@ -21,6 +21,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@")
 class Entry:
     scan: Path | str  # A string is a URL.
     years: Years
+    presence_only: bool = False
     sheet: str
     scale: float | None = None
     crs: str | None = None
@@ -92,6 +93,7 @@ def _cells(entry: Entry, folder: Path) -> dict[str, str]:
         "path": entry.scan if isinstance(entry.scan, str) else _relative(entry.scan, folder),
         "year": str(entry.years.last),
         "year_from": str(entry.years.first) if entry.years.first < entry.years.last else "",
+        "proves": "presence" if entry.presence_only else "",
         "sheet": _as_text(entry.sheet),
         "scale": f"{entry.scale:.0f}" if entry.scale else "",
         "crs": (entry.crs or "").lstrip("+"),  # PROJ reads "proj=…" as it reads "+proj=…".

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -28,7 +28,7 @@ _HEADERS = [{"map_name", "date_on_map", "map_scale"}, {"map_name", "date_on_map"
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Record:
     """A row of any of the inventory's three forms, which name their columns differently."""
 
@@ -73,14 +73,24 @@ class _Record:
         return edges or None
 
     @property
+    def _sources(self) -> list[int]:
+        return [year for step in ("aerial_photo", "field_check", "survey") if (year := self.year(f"{step}_year"))]
+
+    @property
+    def seen(self) -> int:
+        """When the ground was last looked at for this sheet. An edit alone is no new look."""
+        return max(*(self._sources or [self.year("date_on_map")]), self.year("photo_revision_year"))
+
+    @property
     def years(self) -> Years:
         """A photo inspection changed nothing on the map, and an imprint is only a printing."""
-        dated = self.year("date_on_map")
-        seen = [year for step in ("aerial_photo", "field_check", "survey") if (year := self.year(f"{step}_year"))]
-        if not dated:
+        if not (dated := self.year("date_on_map")):
             raise BadCatalogue(f"{self.where}: {self.name} has no date on map. Fill it in, or remove the row.")
-        last = max(*(seen or [dated]), self.year("photo_revision_year"), self.year("edit_year"))
-        return Years(min([dated, *seen[:1]]), last)
+        return Years(min([dated, *self._sources[:1]]), max(self.seen, self.year("edit_year")))
+
+    @property
+    def quadrangle(self) -> object:
+        return self.edges or (self.name.casefold(), self.text("primary_state")), self.scale
 
     @property
     def is_photograph(self) -> bool:
@@ -121,19 +131,23 @@ def list_usgs(
             f"{inventory}: gives no bounds for {unplaced:,} sheets, so --bbox cannot choose among them. "
             "Add --name with a quadrangle's name, or use the present-day inventory."
         )
-    listing = Listing()
+    listing, edited = Listing(), _only_edited([record for record in records if is_url(record.url(None))])
     with progress(len(records), "sheets") as bar:
         for record in records:
             try:
-                listing.entries += _entries(record, record.url(mirror), None if link else downloads, box)
+                entries = _entries(record, record.url(mirror), None if link else downloads, box)
+                listing.entries += (replace(entry, presence_only=record in edited) for entry in entries)
             except (DownloadFailed, BadScan) as error:
                 listing.failures.append(f"{record.name} {record.years.last}: {error}")
             bar.update()
     return listing
 
 
-def years_by_scan_id(inventory: Path, scan_ids: set[str]) -> dict[str, Years]:
-    return {record.scan_id: record.years for record in _records(inventory) if record.scan_id in scan_ids}
+def dates_by_scan_id(inventory: Path, scan_ids: set[str]) -> dict[str, tuple[Years, bool]]:
+    """The years of each scan, and whether it proves presence only."""
+    records = [record for record in _records(inventory) if record.scan_id in scan_ids]
+    edited = _only_edited(records)
+    return {record.scan_id: (record.years, record in edited) for record in records}
 
 
 def _records(inventory: Path) -> Iterator[_Record]:
@@ -157,20 +171,43 @@ def _chosen(inventory: Path, box: LonLatBox | None, scales: list[int], names: li
             continue
         scales_there.add(record.scale)
         if record.scale in wanted_scales and record.years.last in years:
-            place = record.edges or (record.name.casefold(), record.text("primary_state"))
-            printings.setdefault((place, record.scale, record.years.last), []).append(record)
+            printings.setdefault((record.quadrangle, record.years.last), []).append(record)
             check_sheet_count(len(printings), "Give a smaller --bbox, or --years.")
     if not printings:
         there = ", ".join(sorted(filter(None, scales_there), key=lambda scale: (len(scale), scale)))
         fix = f"Check --years, and --scale: the sheets there have {there}." if there else "Check --bbox and --name."
         raise BadSettings(f"{inventory}: lists no such sheet. {fix}")
-    if reprints := sum(map(len, printings.values())) - len(printings):
-        _log.info("Reprints left out, whose content has the year of another printing: %d.", reprints)
-    return [min(same, key=_preference) for same in printings.values()]
+    best = [min(same, key=_preference) for same in printings.values()]
+    outdated = {
+        record
+        for record, seen in _seen_before([record for record in best if is_url(record.url(None))])
+        if record.seen < seen
+    }
+    if others := sum(map(len, printings.values())) - len(best) + len(outdated):
+        _log.info("Left out as reprints, or as edits of a sheet that had been mapped anew: %d.", others)
+    return [record for record in best if record not in outdated]
 
 
-def _preference(record: _Record) -> tuple[bool, int, str]:
-    return not is_url(record.url(None)), record.year("imprint_year") or record.year("date_on_map"), record.scan_id
+def _preference(record: _Record) -> tuple[bool, int, bool, int, str]:
+    """Of the printings of one year: the newest look at the ground, a new map before a revised one, the earliest."""
+    dated = record.year("date_on_map")
+    printed = record.year("imprint_year") or dated
+    return not is_url(record.url(None)), -record.seen, dated < record.seen, printed, record.scan_id
+
+
+def _only_edited(records: list[_Record]) -> set[_Record]:
+    """Sheets that are newer than another only by an edit. What they lack may have been built long before their year."""
+    return {record for record, seen in _seen_before(records) if record.seen <= seen}
+
+
+def _seen_before(records: list[_Record]) -> Iterator[tuple[_Record, int]]:
+    """Each with the latest look at the ground among its quadrangle's sheets of earlier years, or zero."""
+    quadrangles: dict[object, list[tuple[int, int]]] = {}
+    for record in records:
+        quadrangles.setdefault(record.quadrangle, []).append((record.years.last, record.seen))
+    for record in records:
+        own = record.years.last
+        yield record, max((seen for year, seen in quadrangles[record.quadrangle] if year < own), default=0)
 
 
 def _entries(record: _Record, url: str, downloads: Downloads | None, box: LonLatBox | None) -> Iterator[Entry]:

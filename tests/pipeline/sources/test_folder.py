@@ -102,6 +102,9 @@ def test_revisions_with_usgs_names_need_the_inventory(make):
     )
     assert make("folder", "maps", "--usgs", "usgs.csv")[0] == 0
     assert sorted(dated().values()) == [(1956, 1956), (1956, 1973)]
+    Path("usgs.csv").write_text(Path("usgs.csv").read_text().replace("photo_revision_year", "edit_year"))
+    assert make("folder", "maps", "--usgs", "usgs.csv")[0] == 0
+    assert [(row["year"], row["proves"]) for row in listed()] == [("1956", ""), ("1973", "presence")]
 
 
 @pytest.mark.parametrize("file", ["index.geojson", "index.gpkg", "index.shp"])

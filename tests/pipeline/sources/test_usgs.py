@@ -79,3 +79,23 @@ def test_what_cannot_be_met_is_refused_before_any_download(usgs, server, monkeyp
     monkeypatch.setattr("pipeline.sources.listing.MAX_SHEETS", 2)
     status, said = usgs("present", *BOX, "--scale", 24000)
     assert status == 2 and "limit" in said and not server.log and not Path("scans").exists()
+
+
+@pytest.mark.parametrize(
+    ("sheets", "kept"),
+    [
+        # Id, date on map, imprint, aerial photos, field check, photo revision, edit.
+        ("2,1984,1994,1979,1980,,1994 3,1994,1997,1993,1994,,", [("3", "1993", "1994", "")]),
+        ("2,1984,1994,1993,1980,1994,1994 3,1996,1999,1994,,,", [("3", "", "1994", "")]),
+        ("2,1984,1995,1979,1980,,1995 3,1994,1997,1993,1994,,", [("3", "1993", "1994", "")]),
+        ("2,1984,1994,1979,1980,,1994", [("2", "1979", "1994", "presence")]),
+        ("2,1984,1994,1990,1980,1991,1994", [("2", "1984", "1994", "")]),
+    ],
+)
+def test_an_edit_neither_displaces_a_new_map_nor_proves_absence(make, sheets, kept):
+    header = "scan_id,date_on_map,imprint_year,aerial_photo_year,field_check_year,photo_revision_year,edit_year"
+    lines = [f"{sheet},Mill,CA,24000" for sheet in ("1,1984,1984,1979,1980,,1984", *sheets.split())]
+    Path("usgs.csv").write_text("\n".join([f"{header},map_name,primary_state,map_scale", *lines]))
+    assert make("usgs", "usgs.csv", "--name", "Mill", "--scale", 24000, "--link")[0] == 0
+    found = [(row["path"].split("_")[2], row["year_from"], row["year"], row.get("proves", "")) for row in listed()]
+    assert found == [("1", "1979", "1984", ""), *kept]
