@@ -97,6 +97,28 @@ def usgs(
 
 
 @catalogue.command()
+def zeitreihen(
+    bbox: Box,
+    years: Span = None,
+    zoom: Annotated[int, typer.Option(metavar="LEVEL", min=22, max=26, help="From 2.5 m a pixel to 0.5 m.")] = 25,
+    out: Out = _OUT,
+    scans: Scans = None,
+    wmts: Annotated[
+        str, typer.Option(metavar="URL", help="The WMTS capabilities for EPSG:2056.")
+    ] = "https://wmts.geo.admin.ch/EPSG/2056/1.0.0/WMTSCapabilities.xml",
+    api: Annotated[str, typer.Option(metavar="URL", help="The geoportal's API.")] = "https://api3.geo.admin.ch",
+    rate: Rate = _RATE,
+) -> None:
+    """Download every edition of the Dufour, Siegfried and Swiss national maps, each with its own year and scale."""
+    from pipeline.grid import checked_box
+    from pipeline.sources.years import checked_span
+    from pipeline.sources.zeitreihen import list_zeitreihen
+
+    box, span, downloads = checked_box(bbox), checked_span(years), _downloads(out, scans, rate)
+    _write(out, lambda: list_zeitreihen(wmts, api, downloads, box=box, years=span, zoom=zoom))
+
+
+@catalogue.command()
 def swisstopo(
     bbox: Box,
     collection: Annotated[str, typer.Option(metavar="ID")] = "ch.swisstopo.pixelkarte-farbe-pk25.noscale",
@@ -110,7 +132,7 @@ def swisstopo(
     api: Annotated[str, typer.Option(metavar="URL", help="The STAC API.")] = "https://data.geo.admin.ch/api/stac/v1",
     rate: Rate = _RATE,
 ) -> None:
-    """Download sheets of the Swiss national maps."""
+    """Download recent sheets of the Swiss national maps. For a historical series, use zeitreihen."""
     from pipeline.grid import checked_box
     from pipeline.sources.swisstopo import list_swisstopo
     from pipeline.sources.years import checked_span
@@ -149,9 +171,10 @@ def wmts(
     rate: Rate = _RATE,
 ) -> None:
     """Put the tiles of WMTS or XYZ layers together into scans, year by year."""
+    from flows.progress import say
     from pipeline.grid import checked_box
     from pipeline.sources.mosaics import list_tiles
-    from pipeline.sources.wmts import find_layers
+    from pipeline.sources.wmts import ZEITREIHEN, find_layers
     from pipeline.sources.years import checked_span, checked_year
 
     box, downloads = checked_box(bbox), _downloads(out, scans, rate)
@@ -161,6 +184,8 @@ def wmts(
         layers = find_layers(
             sources, downloads, box=box, zoom=zoom, names=layer or [], years=picked, matrix_set=matrix_set
         )
+        if any(found.name == ZEITREIHEN for found in layers):
+            say(f"{ZEITREIHEN} mixes years and scales. `mapstrata catalogue zeitreihen` gives each sheet its own.")
         return list_tiles(layers, downloads, scale, missing or [])
 
     _write(out, listed)

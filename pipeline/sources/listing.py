@@ -25,7 +25,7 @@ class Entry:
     sheet: str
     scale: float | None = None
     crs: str | None = None
-    neatline: tuple[float, ...] | shapely.Polygon | None = None  # West, south, east, north, or an outline.
+    neatline: tuple[float, ...] | shapely.Geometry | None = None  # West, south, east, north, or an outline.
     neatline_crs: str | None = None
     source: str = ""
     credit: str = ""
@@ -98,7 +98,7 @@ def _cells(entry: Entry, folder: Path) -> dict[str, str]:
         "scale": f"{entry.scale:.0f}" if entry.scale else "",
         "crs": (entry.crs or "").lstrip("+"),  # PROJ reads "proj=…" as it reads "+proj=…".
         **dict(zip(("west", "south", "east", "north"), edges, strict=True)),
-        "neatline": shapely.to_wkt(entry.neatline, 9) if isinstance(entry.neatline, shapely.Polygon) else "",
+        "neatline": shapely.to_wkt(entry.neatline, 9) if isinstance(entry.neatline, shapely.Geometry) else "",
         "neatline_crs": (entry.neatline_crs or "").lstrip("+"),
         "source": _as_text(entry.source),
         "credit": _as_text(entry.credit),

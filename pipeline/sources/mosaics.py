@@ -3,12 +3,14 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from math import ceil, floor
 from pathlib import Path
 
 import numpy as np
+import shapely
 from affine import Affine
 
 from pipeline.errors import BadSettings
@@ -17,6 +19,7 @@ from pipeline.grid import Region
 from pipeline.sources.downloads import DownloadFailed, Downloads, progress
 from pipeline.sources.images import Rgba, fetch_tile, new_scan, paste, read_tile, tile_name
 from pipeline.sources.listing import Entry, Listing
+from pipeline.sources.outlines import polygons_of
 from pipeline.years import Years
 
 MAX_TILES = 250_000
@@ -32,6 +35,14 @@ class Matrix:
     crs: str
     transform: Affine  # From column and row, in tiles.
 
+    def tiles_under(self, bounds: Iterable[float]) -> Region:
+        west, south, east, north = bounds
+        (left, top), (right, bottom) = ~self.transform @ (west, north), ~self.transform @ (east, south)
+        return Region(floor(left), floor(top), max(ceil(right), floor(left) + 1), max(ceil(bottom), floor(top) + 1))
+
+    def bounds_of(self, tiles: Region) -> tuple[float, ...]:
+        return *(self.transform @ (tiles.left, tiles.bottom)), *(self.transform @ (tiles.right, tiles.top))
+
 
 @dataclass(frozen=True, kw_only=True)
 class TileLayer:
@@ -40,6 +51,10 @@ class TileLayer:
     matrix: Matrix
     tiles: Region  # The columns and rows to fetch.
     url: Callable[[int, int], str]  # Of a column and a row.
+    # Where the service says which sheet it shows. Its tiles are then not compared with those of other years.
+    sheet: str | None = None
+    scale: float | None = None
+    outline: shapely.Geometry | None = None  # In the matrix's CRS.
 
 
 @dataclass(frozen=True)
@@ -73,14 +88,19 @@ class _History:
         return _Piece(path, digest, (width, height), new) if new else None
 
 
-def list_tiles(layers: list[TileLayer], downloads: Downloads, scale: float | None, missing: list[int]) -> Listing:
-    """`missing` are further statuses by which the server says that it has no such tile."""
+def check_tile_count(layers: list[TileLayer]) -> int:
     count = sum(layer.tiles.shape[0] * layer.tiles.shape[1] for layer in layers if layer.tiles)
     if count > MAX_TILES:
         raise BadSettings(
             f"{count:,} tiles were asked for, and the limit of one command is {MAX_TILES:,}. "
             "Give a smaller --bbox, a lower --zoom or fewer years."
         )
+    return count
+
+
+def list_tiles(layers: list[TileLayer], downloads: Downloads, scale: float | None, missing: list[int]) -> Listing:
+    """`missing` are further statuses by which the server says that it has no such tile."""
+    count = check_tile_count(layers)
     layers = sorted((layer for layer in layers if layer.tiles), key=lambda layer: layer.years.last)
     blocks = dict.fromkeys((layer.matrix, block) for layer in layers for block in layer.tiles.cells(_SCAN_TILES))
     listing, refusals = Listing(), 0
@@ -92,7 +112,7 @@ def list_tiles(layers: list[TileLayer], downloads: Downloads, scale: float | Non
                 pieces: dict[tuple[int, int], _Piece] = {}
                 errors = []
                 for place in _places(layer.tiles & block):
-                    history = histories.setdefault(place, _History())
+                    history = _History() if layer.sheet else histories.setdefault(place, _History())
                     try:
                         path = None if history.broken else _tile(downloads, layer.url(*place), missing)
                     except DownloadFailed as error:
@@ -107,9 +127,9 @@ def list_tiles(layers: list[TileLayer], downloads: Downloads, scale: float | Non
                 if errors:
                     more = f" So did {len(errors) - 1} more tiles near it." if errors[1:] else ""
                     listing.failures.append(f"A tile of {layer.years.last} failed: {errors[0]}{more}")
-                if pieces:
+                if pieces and (entry := _scan(layer, block, pieces, downloads.folder, scale)):
                     fruitful.add(layer.years.last)
-                    listing.entries.append(_scan(layer, block, pieces, downloads.folder, scale))
+                    listing.entries.append(entry)
     if not fruitful and not listing.failures:
         raise BadSettings("The service has no map in this box. Check the address, --bbox, --zoom and the years.")
     if barren := sorted({layer.years.last for layer in layers} - fruitful):
@@ -154,14 +174,19 @@ def _changed(pixels: Rgba, earlier: Rgba | None) -> Region:
 
 def _scan(
     layer: TileLayer, block: Region, pieces: dict[tuple[int, int], _Piece], folder: Path, scale: float | None
-) -> Entry:
+) -> Entry | None:
     columns, rows = zip(*pieces, strict=True)
     left, top, right, bottom = min(columns), min(rows), max(columns) + 1, max(rows) + 1
+    edges = layer.matrix.bounds_of(Region(left, top, right, bottom))
+    neatline = polygons_of(layer.outline & shapely.box(*edges)) if layer.outline else edges
+    if not neatline:
+        return None
     width, height = size_xy = max(piece.size_xy for piece in pieces.values())
     transform = layer.matrix.transform @ Affine.translation(left, top) @ Affine.scale(1 / width, 1 / height)
     name = f"{block.left // _SCAN_TILES}-{block.top // _SCAN_TILES}"
     # Named by content and never written twice, because a run takes a newer file for a changed one.
-    content = [(place, piece.digest, piece.new.edges) for place, piece in pieces.items()]
+    content: list[object] = [(place, piece.digest, piece.new.edges) for place, piece in pieces.items()]
+    content += [layer.outline.wkt] if layer.outline else []
     path = folder / f"{layer.years.last}_{name}_{fingerprint(layer.matrix.crs, tuple(transform), content)[:10]}.tif"
     if not path.exists():
         size = (right - left) * width, (bottom - top) * height
@@ -170,5 +195,11 @@ def _scan(
                 new = piece.new if piece.size_xy == size_xy else Region(0, 0, *size_xy)
                 pixels = read_tile(piece.path, size_xy)[new.top : new.bottom, new.left : new.right]
                 paste(scan, pixels, (column - left) * width + new.left, (row - top) * height + new.top)
-    edges = *(layer.matrix.transform @ (left, bottom)), *(layer.matrix.transform @ (right, top))
-    return Entry(scan=path, years=layer.years, sheet=name, scale=scale, neatline=edges, source=layer.name)
+    return Entry(
+        scan=path,
+        years=layer.years,
+        sheet=layer.sheet or name,
+        scale=layer.scale or scale,
+        neatline=neatline,
+        source=layer.name,
+    )

@@ -21,6 +21,8 @@ Json = dict[str, Any]
 _VARIANTS = "komb", "krel", "kgrs"  # Colour, colour with shaded relief, grey.
 _SHA256_MULTIHASH = "1220"
 _MALFORMED = KeyError, TypeError, AttributeError, ValueError
+_LONG_BEFORE = 10  # Years. A sheet is revised about every six.
+_OLDER = "For older editions, use `mapstrata catalogue zeitreihen`."
 _log = logging.getLogger(__name__)
 
 
@@ -51,16 +53,22 @@ def list_swisstopo(
     url = f"{base.rstrip('/')}/collections/{quote(collection, safe='')}/items{mark}{query}"
     if not scale and (thousands := re.search(r"-pk(\d+)\b", collection)):
         scale = int(thousands[1]) * 1000
-    listing, sheets = Listing(), []
+    listing, sheets, starts = Listing(), [], []
     for item in _items(url, downloads, box):
         try:
-            if (content := _years(item)).last in years:
+            content = _years(item)
+            starts.append(content.first)
+            if content.last in years:
                 sheets.append((str(item["id"]), content, _asset(item, variant)))
         except _MALFORMED:
             listing.failures.append(f"{item['id']}: the item has no usable date or assets.")
         check_sheet_count(len(sheets), "Give a smaller --bbox, or --years.")
     if not listing.failures and not any(asset for _, _, asset in sheets):
-        raise BadSettings(f"{collection}: has no such GeoTIFF. Check --bbox, --years, --variant and --collection.")
+        raise BadSettings(
+            f"{collection}: has no such GeoTIFF. Check --bbox, --years, --variant and --collection. {_OLDER}"
+        )
+    if starts and 0 < years.start < min(starts) - _LONG_BEFORE:
+        _log.warning("--years starts in %d, but %s begins here in %d. %s", years.start, collection, min(starts), _OLDER)
     with progress(len(sheets), "sheets") as bar:
         for name, content, asset in sheets:
             bar.update()

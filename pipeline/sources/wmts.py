@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from math import ceil, floor, pi
+from math import pi
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urljoin
 
@@ -19,6 +19,7 @@ from pipeline.sources.mosaics import Matrix, TileLayer
 from pipeline.sources.years import checked_year, split_year, years_in
 from pipeline.years import Years
 
+ZEITREIHEN = "ch.swisstopo.zeitreihen"
 _WEB_MERCATOR = "EPSG:3857"
 _EQUATOR_M = 2 * pi * 6378137
 _PIXEL_M = 0.00028  # What WMTS assumes of a screen.
@@ -218,9 +219,7 @@ def _filled(template: str, values: dict[str, Any]) -> str:
 
 def _tiles_under(box: LonLatBox, matrix: Matrix) -> Region:
     bounds = transformer(LON_LAT, matrix.crs).transform_bounds(*box)
-    west, south, east, north = np.clip(bounds, -_EQUATOR_M * 4, _EQUATOR_M * 4)
-    (left, top), (right, bottom) = ~matrix.transform @ (west, north), ~matrix.transform @ (east, south)
-    return Region(floor(left), floor(top), max(ceil(right), floor(left) + 1), max(ceil(bottom), floor(top) + 1))
+    return matrix.tiles_under(np.clip(bounds, -_EQUATOR_M * 4, _EQUATOR_M * 4))
 
 
 def _refuse(url: str, problem: str, choices: Any, near: str = "") -> None:

@@ -113,3 +113,31 @@ def colour_at(rows, x, y, crs="EPSG:4326"):
         if alpha:
             return rgb
     return None
+
+
+def capabilities(
+    url,
+    layers,
+    *,
+    rest,
+    level="grid:07",
+    crs="urn:ogc:def:crs:EPSG::2056",
+    corner="2420000 1350000",
+    scale=10 / 0.00028,
+):
+    def layer(name, times):
+        values = "".join(f"<Value>{time}</Value>" for time in times)
+        dimension = f"<Dimension><ows:Identifier>Time</ows:Identifier><Default>{times[0]}</Default>{values}</Dimension>"
+        template = f"{url}/{name}/{{Time}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"
+        resource = f'<ResourceURL format="image/png" resourceType="tile" template="{template}"/>'
+        return f"""<Layer><ows:Identifier>{name}</ows:Identifier><Format>image/png</Format>{dimension}
+            <Style isDefault="true"><ows:Identifier>plain</ows:Identifier></Style>
+            <TileMatrixSetLink><TileMatrixSet>grid</TileMatrixSet></TileMatrixSetLink>{resource * rest}</Layer>"""
+
+    return f"""<Capabilities xmlns="http://www.opengis.net/wmts/1.0" xmlns:ows="http://www.opengis.net/ows/1.1">
+        <Contents>{"".join(layer(*named) for named in layers.items())}
+        <TileMatrixSet><ows:Identifier>grid</ows:Identifier><ows:SupportedCRS>{crs}</ows:SupportedCRS>
+        <TileMatrix><ows:Identifier>{level}</ows:Identifier><ScaleDenominator>{scale}</ScaleDenominator>
+        <TopLeftCorner>{corner}</TopLeftCorner><TileWidth>64</TileWidth><TileHeight>64</TileHeight>
+        <MatrixWidth>99999</MatrixWidth><MatrixHeight>99999</MatrixHeight></TileMatrix></TileMatrixSet>
+        </Contents></Capabilities>""".encode()

@@ -66,3 +66,11 @@ def test_pages_that_repeat_come_to_an_end(swisstopo, server, items):
     server.files[ITEMS] = {"features": items[:1], "links": [{"rel": "next", "href": server.url + ITEMS}]}
     status, said = swisstopo()
     assert status == 1 and "repeat" in said
+
+
+def test_years_long_before_the_first_item_point_to_the_historical_series(swisstopo):
+    status, said = swisstopo("--years", 1870, 1960)
+    assert status == 0 and "begins here in 1954" in said and "catalogue zeitreihen" in said
+    status, said = swisstopo("--years", 1870, 1900)
+    assert status == 2 and "catalogue zeitreihen" in said
+    assert swisstopo("--years", 1950, 1960) == (0, "")

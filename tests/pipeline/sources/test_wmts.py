@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 
-from tests.pipeline.sources.services import colour_at, listed, noise, png
+from tests.pipeline.sources.services import capabilities, colour_at, listed, noise, png
 
 BOX = "--bbox", 7.435, 46.945, 7.455, 46.955
 PLACES = [(7.4361, 46.9462), (7.4473, 46.9511), (7.4542, 46.9544)]
@@ -100,25 +100,6 @@ def test_too_many_tiles_and_a_wrong_key_are_refused_quickly(xyz, server):
     assert status == 2 and "limit" in said and not server.log
     status, said = xyz("--zoom", 19, template=f"1900={server.url}/1900/{{z}}/{{x}}/{{y}}.png?key=wrong")
     assert status == 2 and "403" in said and len(server.log) < 30
-
-
-def capabilities(url, layers, *, rest, crs="urn:ogc:def:crs:EPSG::2056", corner="2420000 1350000", scale=10 / 0.00028):
-    def layer(name, times):
-        values = "".join(f"<Value>{time}</Value>" for time in times)
-        dimension = f"<Dimension><ows:Identifier>Time</ows:Identifier><Default>{times[0]}</Default>{values}</Dimension>"
-        template = f"{url}/{name}/{{Time}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"
-        resource = f'<ResourceURL format="image/png" resourceType="tile" template="{template}"/>'
-        return f"""<Layer><ows:Identifier>{name}</ows:Identifier><Format>image/png</Format>{dimension}
-            <Style isDefault="true"><ows:Identifier>plain</ows:Identifier></Style>
-            <TileMatrixSetLink><TileMatrixSet>grid</TileMatrixSet></TileMatrixSetLink>{resource * rest}</Layer>"""
-
-    return f"""<Capabilities xmlns="http://www.opengis.net/wmts/1.0" xmlns:ows="http://www.opengis.net/ows/1.1">
-        <Contents>{"".join(layer(*named) for named in layers.items())}
-        <TileMatrixSet><ows:Identifier>grid</ows:Identifier><ows:SupportedCRS>{crs}</ows:SupportedCRS>
-        <TileMatrix><ows:Identifier>grid:07</ows:Identifier><ScaleDenominator>{scale}</ScaleDenominator>
-        <TopLeftCorner>{corner}</TopLeftCorner><TileWidth>64</TileWidth><TileHeight>64</TileHeight>
-        <MatrixWidth>99999</MatrixWidth><MatrixHeight>99999</MatrixHeight></TileMatrix></TileMatrixSet>
-        </Contents></Capabilities>""".encode()
 
 
 @pytest.fixture
