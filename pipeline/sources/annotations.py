@@ -16,13 +16,20 @@ from pipeline.sources.downloads import Downloads
 from pipeline.sources.iiif import read_json
 from pipeline.sources.outlines import largest_part
 from pipeline.sources.transformations import POINTS_NEEDED, Points, Transformation, fit
-from pipeline.sources.years import years_in
+from pipeline.sources.years import spelled_out, years_in
 from pipeline.years import Years, parse_year
 
 Json = dict[str, Any]
 _WEB_MERCATOR = "EPSG:3857"  # In which Allmaps fits, unless the annotation names the map's own CRS.
 _MAX_POINTS = 2000
-_DATE_FIELD = re.compile(r"(publication |pub )?(dat(e|es|um|ering|ierung)|year|jahr|jaar|année)( (issued|created))?")
+_DATE = r"dat(e|es|um|ering|ierung)|year|jahr|jaar|année"
+_DATE_FIELDS = (  # The names of the fields that date the map, and then of those that date its printing.
+    rf"({_DATE})( created| of creation)?|created|creation date",
+    rf"(publication|pub) ({_DATE})|({_DATE}) (issued|published|of publication)"
+    r"|published|issued|imprint|erscheinungsjahr",
+)
+_SCANNING_SINCE = 1995
+_LONG_BEFORE_SCANNING = 1980  # Between these two, both dates may be of the map.
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _log = logging.getLogger(__name__)
 
@@ -82,33 +89,54 @@ def parse_annotation(annotation: Json, downloads: Downloads) -> Annotation:
 
 
 def annotated_years(annotation: Json, downloads: Downloads) -> Years | None:
-    """From a stated date, here or in the manifest, or else from a label. Never from when it was annotated."""
-    resource = _resource(annotation)
-    nodes = [annotation, *_lineage(resource)]
-    if not (years := _stated_years(nodes)):
-        nodes += [*_canvases(resource, downloads), *_manifests(resource, downloads)]
-    labelled = (years_in(_text(node.get("label"))) for node in nodes)
-    return years or _stated_years(nodes) or next(filter(None, labelled), None)
+    """From a stated date, here or in the manifest, or else from a label. Never from when it was annotated.
 
-
-def _stated_years(nodes: list[Json]) -> Years | None:
-    for node in nodes:
-        if isinstance(node.get("navDate"), str):
-            return Years(year := parse_year(node["navDate"][:4]), year)
-        fields = [(_text(f.get("label")), _text(f.get("value"))) for f in _nodes(node.get("metadata")) if "label" in f]
-        if years := years_in("; ".join(value for label, value in fields if _DATE_FIELD.fullmatch(label.lower()))):
+    Libraries also give the date of their scan, often under the same name as the map's. So a recent date counts
+    only if no other is given. Raises ValueError if it is unclear which is the map's.
+    """
+    recent = None
+    for years, is_stated in _dates(annotation, downloads):
+        if years.first >= _SCANNING_SINCE:
+            recent = recent or years
+        elif recent and not (is_stated and years.last < _LONG_BEFORE_SCANNING):
+            raise ValueError(f"it could be {years.last} or {recent.last}")
+        else:
             return years
-    return None
+    return recent
+
+
+def _dates(annotation: Json, downloads: Downloads) -> Iterator[tuple[Years, bool]]:
+    """Best first, each with whether it is stated as a date. The manifest is fetched only if it is needed."""
+    resource = _resource(annotation)
+    own = [annotation, *_lineage(resource)]
+    yield from ((years, True) for node in own for years in _stated_years(node))
+    fetched = [*_canvases(resource, downloads), *_manifests(resource, downloads)]
+    yield from ((years, True) for node in fetched for years in _stated_years(node))
+    yield from ((years, False) for node in own + fetched if (years := years_in(_text(node.get("label")))))
+
+
+def _stated_years(node: Json) -> Iterator[Years]:
+    if isinstance(node.get("navDate"), str):
+        yield Years(year := parse_year(node["navDate"][:4]), year)
+    fields = [(_text(f.get("label")), _text(f.get("value"))) for f in _nodes(node.get("metadata")) if "label" in f]
+    for names in _DATE_FIELDS:
+        values = (value for label, value in fields if re.fullmatch(names, label.lower().strip(" :")))
+        found = sorted({years for value in values if (years := years_in(spelled_out(value)))})
+        if (old := [years for years in found if years.first < _SCANNING_SINCE])[1:]:
+            raise ValueError(f"it could be {' or '.join(str(years.last) for years in old)}")
+        yield from reversed(found)
 
 
 def _kind(body: Json) -> str:
     named = body.get("transformation") or {}
-    kind = str(named.get("type", "polynomial"))
-    if kind == "polynomial":
-        kind += str((named.get("options") or {}).get("order", named.get("order", 1)))
-    if kind not in POINTS_NEEDED:
-        _log.warning("The transformation %r is unknown. A polynomial of order 1 is used instead.", kind)
-    return kind if kind in POINTS_NEEDED else "polynomial1"
+    named = {"type": named} if isinstance(named, str) else named
+    given = str(named.get("type", "polynomial"))
+    if given.lower() == "polynomial":
+        given += str((named.get("options") or {}).get("order", named.get("order", 1)))
+    kind = {kind.lower(): kind for kind in POINTS_NEEDED}.get(re.sub(r"[-_ ]", "", given.lower()))
+    if not kind:
+        _log.warning("The transformation %r is unknown. A polynomial of order 1 is used instead.", given)
+    return kind or "polynomial1"
 
 
 def _mask(selector: Json) -> shapely.Polygon | None:

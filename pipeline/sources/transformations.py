@@ -10,13 +10,16 @@ from skimage.transform import estimate_transform
 Points = NDArray[np.float64]
 Transformation = Callable[[Points], Points]
 POINTS_NEEDED = {
+    "straight": 2,
     "helmert": 2,
     "polynomial1": 3,
     "polynomial2": 6,
     "polynomial3": 10,
     "projective": 4,
     "thinPlateSpline": 3,
+    "linear": 3,
 }
+_KERNELS = {"thinPlateSpline": "thin_plate_spline", "linear": "linear"}
 
 
 def fit(kind: str, pixels: Points, ground: Points) -> Transformation:
@@ -26,7 +29,8 @@ def fit(kind: str, pixels: Points, ground: Points) -> Transformation:
     if not np.isfinite([pixels, ground]).all():
         raise ValueError("a control point is nowhere on Earth")
     centre, origin = pixels.mean(axis=0), ground.mean(axis=0)
-    if min(np.linalg.matrix_rank(p, rtol=1e-6) for p in (pixels - centre, ground - origin)) < 1 + (kind != "helmert"):
+    rank = min(np.linalg.matrix_rank(p, rtol=1e-6) for p in (pixels - centre, ground - origin))
+    if rank < (1 if kind in ("straight", "helmert") else 2):
         raise ValueError("its control points lie on one line")
     # Small numbers keep the equations well conditioned, and rows are turned to grow northwards.
     unit = np.abs(pixels - centre).max() * np.array([1, -1])
@@ -35,13 +39,14 @@ def fit(kind: str, pixels: Points, ground: Points) -> Transformation:
 
 
 def _fit(kind: str, source: Points, target: Points) -> Transformation:
-    if kind == "thinPlateSpline":
+    if kind in _KERNELS:
         distinct = np.unique(source, axis=0, return_index=True)[1]
-        return RBFInterpolator(source[distinct], target[distinct], kernel="thin_plate_spline")
-    if kind in ("helmert", "projective"):
-        if not (fitted := estimate_transform("similarity" if kind == "helmert" else kind, source, target)):
+        return RBFInterpolator(source[distinct], target[distinct], kernel=_KERNELS[kind], degree=1)
+    if kind in ("straight", "helmert", "projective"):
+        if not (fitted := estimate_transform(kind if kind == "projective" else "similarity", source, target)):
             raise ValueError("its control points give no transformation")
-        return fitted
+        # Straight is Helmert without its turn. Both sets of points are centred, so no shift is left.
+        return (lambda points: points * fitted.scale) if kind == "straight" else fitted
     order = int(kind[-1])
 
     def terms(points: Points) -> Points:

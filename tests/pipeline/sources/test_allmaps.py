@@ -7,6 +7,7 @@ import shapely
 from PIL import Image
 from pyproj import Transformer
 
+from pipeline.catalogue.rows import read_rows
 from tests.pipeline.sources.services import colour_at, listed, png
 
 WIDTH, HEIGHT = 250, 200
@@ -14,12 +15,17 @@ MASK = shapely.Polygon([(20, 10), (240, 20), (230, 190), (10, 180)])
 # Red and green say where in the scan a pixel is.
 SCAN = np.dstack([*np.meshgrid(range(WIDTH), range(HEIGHT)), np.zeros((HEIGHT, WIDTH))]).astype(np.uint8)
 CONTROL = [(x, y) for x in (0, 80, 170, 250) for y in (0, 70, 130, 200)]
+DENSE = [(x, y) for x in range(0, 251, 50) for y in range(0, 201, 25)]
 V2, V3 = ({"@context": f"http://iiif.io/api/image/{version}/context.json"} for version in (2, 3))
 TILED = V2 | {"profile": ["level0.json"], "tiles": [{"width": 128, "scaleFactors": [1, 2]}]}
 
 
 def turned(x, y):
     return 500000 + 1.6 * x + 1.2 * y, 6800000 + 1.2 * x - 1.6 * y
+
+
+def upright(x, y):
+    return 500000 + 2 * x, 6800000 - 2 * y
 
 
 def bent(x, y):
@@ -85,13 +91,23 @@ def assert_placed(place, crs="EPSG:3857", within=1):
         (turned, {"type": "helmert"}, CONTROL[::15]),
         (bent, {"type": "polynomial", "options": {"order": 2}}, CONTROL),
         (bent, {"type": "polynomial", "options": {"order": 3}}, CONTROL),
-        (bent, {"type": "thinPlateSpline"}, [(x, y) for x in range(0, 251, 50) for y in range(0, 201, 25)]),
+        (bent, {"type": "thinPlateSpline"}, DENSE),
+        (bent, {"type": "thin-plate-spline"}, DENSE),
+        (bent, "linear", DENSE),
+        (bent, "polynomial2", CONTROL),
+        (upright, "straight", CONTROL[::15]),
         (tilted, {"type": "projective"}, CONTROL),
     ],
 )
 def test_the_named_transformation_places_pixels_and_mask(allmaps, server, place, transformation, control):
     assert allmaps(annotation(server, place, transformation, control=control), "--year", 1900) == (0, "")
     assert_placed(place)
+
+
+def test_a_straight_map_is_not_turned(allmaps, server):
+    assert allmaps(annotation(server, turned, {"type": "straight"}), "--year", 1900) == (0, "")
+    east, north = turned(125, 100)
+    assert_placed(lambda x, y: (east + 2 * (x - 125), north - 2 * (y - 100)))
 
 
 def test_order_one_stays_straight_whatever_the_points_say(allmaps, server):
@@ -148,6 +164,28 @@ def test_a_canvas_takes_its_image_and_year_from_its_manifest(allmaps, server):
     for given in (document, embedded):
         assert allmaps(given) == (0, "") and listed()[0]["year"] == "1884"
         assert_placed(turned)
+
+
+@pytest.mark.parametrize(
+    ("fields", "more", "years"),
+    [
+        ({"Published (digital)": "2012", "Date issued": "[ca. 2013?] ", "Published": 1723}, {}, (1723, 1723)),
+        ({"Date": "1884", "Published": "1886"}, {"navDate": "2016-01-01T00:00:00Z"}, (1884, 1884)),
+        ({"Date": "1896/97"}, {}, (1896, 1897)),
+        ({"Date": "2005"}, {}, (2005, 2005)),
+        ({"Date issued": "2013"}, {"label": "Jersey, 1723"}, None),
+        ({"Date": "1998", "Published": "1990"}, {}, None),
+        ({"Date": "before 1919"}, {}, None),
+    ],
+)
+def test_the_date_of_the_scan_is_not_the_maps(allmaps, server, fields, more, years):
+    metadata = [{"label": label, "value": value} for label, value in fields.items()]
+    server.files["/manifest"] = {"@type": "sc:Manifest", "metadata": metadata, **more}
+    status, said = allmaps(annotation(server, partOf=[{"id": f"{server.url}/manifest", "type": "Manifest"}]))
+    if years:
+        assert [(row.year_from, row.year) for row in read_rows(Path("catalogue.csv"))] == [years]
+    else:
+        assert status == 2 and "--year" in said
 
 
 def test_the_day_of_annotating_is_not_the_maps_year(allmaps, server):
