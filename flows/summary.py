@@ -16,6 +16,8 @@ def summary(job: Job, out: str) -> str:
     years = found["years"]
     span = f"{len(years)} editions, {years[0]} to {years[-1]}" if len(years) > 1 else f"the edition of {years[0]}"
     lines = [f"{found['buildings']:,} buildings in {span}; {found['demolished']:,} demolished."]
+    if kept := found.get("kept"):
+        lines.append(f"Outside the box, {kept:,} building{'s' * (kept > 1)} stayed as earlier runs found them.")
     if names := some(found["unaligned"]):
         lines.append(f"Could not be aligned: {names}. Where they overlap others, buildings are flagged `unaligned`.")
     if names := some(found["doubtful"]):

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from flows.cli.options import (
-    BoxOption,
     CatalogueArgument,
     ChunkOption,
     ConfigOption,
@@ -23,12 +22,18 @@ def run(
     model: ModelsOption = None,
     workers: WorkersOption = None,
     chunk: ChunkOption = None,
-    bbox: BoxOption = None,
+    bbox: Annotated[
+        tuple[float, float, float, float] | None,
+        typer.Option(metavar="W S E N", help="Work only on this box, in WGS 84 degrees. Results outside it are kept."),
+    ] = None,
     crs: CrsOption = None,
     resolution: ResolutionOption = None,
     ray_address: RayAddressOption = None,
     gpus: GpusOption = None,
     deadline: DeadlineOption = None,
+    drop_sheets: Annotated[
+        bool, typer.Option("--drop-sheets", help="Drop the sheets that the catalogue no longer lists, however many.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Find, link and date the buildings on every sheet of a catalogue."""
@@ -48,5 +53,6 @@ def run(
         ray_address=ray_address,
         gpus=gpus,
         deadline=deadline,
+        drop_sheets=drop_sheets or None,
     )
     run_archive(catalogue, out, settings)

@@ -46,9 +46,11 @@ def levels_for(extent: Region) -> list[int]:
     return levels
 
 
-def lay_out(path: Location, grid: Grid, sheets: Sequence[Sheet], extent: Region, check: Callable[[], None]) -> None:
-    """Make the cube hold these sheets' years and at least this extent, keeping what it has of them."""
-    years, extent, old, known = sorted({sheet.year for sheet in sheets}), extent.snapped(STORED_PX), None, []
+def lay_out(
+    path: Location, grid: Grid, sheets: Sequence[Sheet], years: list[int], extent: Region, check: Callable[[], None]
+) -> None:
+    """Make the cube hold these years and at least this extent, keeping what it has of them."""
+    extent, old, known = extent.snapped(STORED_PX), None, []
     if (path / "zarr.json").exists():
         cube = Cube(path)
         old, known = _Layout(cube.years, list(cube.extent.edges), cube.levels, cube.key_encoding), cube.sheets

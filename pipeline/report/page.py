@@ -20,6 +20,7 @@ from pipeline.run.zooms import cube_zoom, scan_zoom
 from pipeline.storage.location import Location
 from pipeline.tables.colours import ALREADY_THERE, colours_of
 from pipeline.tables.geoparquet import as_frame, joined, rows_with, scan
+from pipeline.tables.processed import read_processed
 from pipeline.tables.publish import Publication
 
 _STRIPS = 12
@@ -31,7 +32,6 @@ _CONTEXT_MODEL_PX = 26
 def report_writer(plan: Plan) -> Callable[[Location], None]:
     """The work, for a worker: it takes along what only the plan knows."""
     job = plan.job
-    mapped = shapely.box(*shapely.total_bounds([own.ground for own in plan.placed.values()] or job.footprints))
     placed = sorted(map(plan.placed.__getitem__, plan.used_sheets), key=lambda own: own.shift.in_frame)
     zoom = max(cube_zoom(own, job.buildings.card, job.grid) for own in placed)
     stitched = plan.tables_record.read_json()
@@ -45,7 +45,8 @@ def report_writer(plan: Plan) -> Callable[[Location], None]:
         "sheet_count": len(placed),
         "failures": [failure for failure in job.folder.status()["errors"] if failure["stage"] == "align"],
     }
-    region = job.grid.region_of(mapped if job.area is None else (mapped & job.area) or job.area)
+    processed = read_processed(Publication.required(job.folder), job.grid.crs)
+    region = job.grid.region_of(shapely.box(*processed.total_bounds) if len(processed) else job.area)
     return partial(_write, job.folder, job.grid, region, facts, list(job.layers), round(_CONTEXT_MODEL_PX / zoom) + 4)
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median_low
@@ -25,8 +25,9 @@ from pipeline.catalogue.sheet import Sheet
 from pipeline.corrections.stored import Correction, digest_of, read_corrections
 from pipeline.errors import BadRunFolder, BadSettings, Problems, RunAtWork, UnreadableScan
 from pipeline.files import fingerprint
-from pipeline.grid import LON_LAT, Grid, box_on_ground
+from pipeline.grid import LON_LAT, Grid, LonLatBox, box_on_ground
 from pipeline.run.folder import PUBLIC_TABLES, STAGES, RunFolder, record_failure
+from pipeline.run.lost_sheets import Entry, check_lost, kept_outside, lost_sheets
 from pipeline.run.settings import Settings
 from pipeline.run.units import VERSIONS, record_of
 from pipeline.segment.models import ModelFiles
@@ -66,6 +67,7 @@ class Job:
     grid: Grid
     buildings: ModelFolder
     layers: dict[str, ModelFolder]
+    kept_sheets: list[Entry] = field(default_factory=list)  # Of earlier runs: unlisted now, but outside the box.
 
     @cached_property
     def footprints(self) -> list[BaseGeometry]:
@@ -77,6 +79,11 @@ class Job:
         if self.settings.bbox is None:
             return None
         return box_on_ground(self.settings.bbox, shapely.total_bounds(self.footprints), self.grid.crs)
+
+    @property
+    def years(self) -> list[int]:
+        """Those of the cube."""
+        return sorted({sheet.year for sheet in self.sheets} | {entry["year"] for entry in self.kept_sheets})
 
     @property
     def models(self) -> list[ModelFolder]:
@@ -108,16 +115,19 @@ class Job:
     @cached_property
     def inputs(self) -> str:
         """Names everything that the results depend on."""
+        return self._inputs_for(self.settings.bbox)
+
+    def _inputs_for(self, bbox: LonLatBox | None) -> str:
         unreadable = sorted(self.unreadable_records)
         sheets, digests = [(s.id, s.row.zoom) for s in self.sheets], [model.digest for model in self.models]
         digests += filter(None, [digest_of(self.corrections)])
         digests += self.presence_only
-        return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, self.settings.bbox)
+        return fingerprint(VERSIONS, sheets, unreadable, digests, self.settings.chunk, bbox)
 
     def is_up_to_date(self) -> bool:
-        """Whether a run of the same inputs has done all that can be done. This spares planning it again."""
+        """Whether a run of the same inputs has done all that can be done, on this box or on all the ground."""
         folder = self.folder
-        if folder.expected().get("inputs") != self.inputs or self.lacks_tables():
+        if folder.expected().get("inputs") not in (self.inputs, self._inputs_for(None)) or self.lacks_tables():
             return False
         stages = folder.status()["stages"]
         return bool(
@@ -173,6 +183,9 @@ def job_for(archive: Archive, catalogue: Address, folder: RunFolder, settings: S
     if job.area is not None and not shapely.area(shapely.intersection(job.footprints, job.area)).any():
         covered = " ".join(f"{e:.4f}" for e in shapely.total_bounds([sheet.footprint(LON_LAT) for sheet in sheets]))
         raise BadSettings(f"--bbox: the box lies outside every sheet of {catalogue}. Give a box within {covered}.")
+    if entries := stored and stored["sheets"]:
+        check_lost(catalogue, lost_sheets(entries, archive, grid.crs, job.area), len(entries), settings.drop_sheets)
+        job.kept_sheets.extend(kept_outside(entries, archive, job.area))
     return job
 
 
@@ -231,7 +244,7 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
             "pixel_m": sheet.pixel_m(job.grid.crs),
         }
         for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
-    ]
+    ] + job.kept_sheets
 
 
 def describe(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> None:

@@ -143,7 +143,7 @@ class Plan:
             block: name
             for block, name in self._block_names.items()
             if (block in self._used_blocks or name in self._held_blocks) and name not in self.failed
-        }
+        } | self._kept_blocks
         levels, version = {}, {"overviews": VERSIONS["overviews"]}
         for level in levels_for(self._extent):
             tiles = defaultdict(list)
@@ -200,10 +200,11 @@ class Plan:
                 (folder.state / stage).remove_tree()
         if folder.has_lost_product("ingest"):
             folder.cube.remove_tree()
-        for stage, names in (("overviews", self.announce()["overviews"]), ("ingest", self._block_names.values())):
+        blocks = [*self._block_names.values(), *self._kept_blocks.values()]
+        for stage, names in (("overviews", self.announce()["overviews"]), ("ingest", blocks)):
             current = {own for name in names for own in (name, name + FAILED)}
             erase_stale(folder.state / stage, folder.records(stage), current, folder.cube, check)
-        lay_out(folder.cube, self.job.grid, self.job.sheets, self._extent, check)
+        lay_out(folder.cube, self.job.grid, self.job.sheets, self.job.years, self._extent, check)
 
     @cached_property
     def _extent(self) -> Region:
@@ -217,6 +218,21 @@ class Plan:
     @cached_property
     def _held_blocks(self) -> set[str]:
         return set() if self.job.folder.has_lost_product("ingest") else self.job.folder.records("ingest")
+
+    @cached_property
+    def _kept_blocks(self) -> dict[Block, str]:
+        """Those that are out of date but away from the box, with their records' names. They stay as they are."""
+        job, kept = self.job, {}
+        if job.area is None:
+            return {}
+        records, years = job.folder.state / "ingest", job.years
+        names = sorted(name for name in self._held_blocks - set(self._block_names.values()) if name.endswith(".json"))
+        for name, note in zip(names, records.each(lambda name: (records / name).read_json({}), names), strict=True):
+            if note.get("year") not in years or (block := Region(*note["block"])) in self._read_blocks:
+                continue
+            if not job.area.intersects(job.grid.outline_of(block)):
+                kept[note["year"], block] = name
+        return kept
 
     @cached_property
     def _block_names(self) -> dict[Block, str]:
@@ -235,8 +251,10 @@ class Plan:
         return blocks
 
     @cached_property
+    def _read_blocks(self) -> set[Region]:
+        chunks = (chunk for own in self.chunks.values() for chunk in own.values())
+        return {block for chunk in chunks for block in chunk.region.cells(BLOCK_PX)}
+
+    @cached_property
     def _used_blocks(self) -> dict[Block, list[Sheet]]:
-        read = {
-            block for own in self.chunks.values() for chunk in own.values() for block in chunk.region.cells(BLOCK_PX)
-        }
-        return {key: sheets for key, sheets in self._blocks.items() if key[1] in read}
+        return {key: sheets for key, sheets in self._blocks.items() if key[1] in self._read_blocks}

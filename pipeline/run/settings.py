@@ -31,6 +31,7 @@ class Settings(BaseModel):
     ray_address: str | None = Field(default=None, description="An existing cluster: auto, or HOST:PORT of its head.")
     gpus: int | None = Field(default=None, ge=1, le=1024, description="GPUs to ask the cluster's autoscaler for.")
     deadline: float | None = Field(default=None, ge=1, description="Seconds after which a unit counts as hung.")
+    drop_sheets: bool = Field(default=False, description="Drop all sheets that the catalogue no longer lists.")
 
     def on_results(self) -> dict[str, Any]:
         """Those that the tables depend on, apart from the models."""

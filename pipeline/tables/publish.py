@@ -10,6 +10,8 @@ from pipeline.run.folder import FORMAT, PART, PUBLIC_TABLES, RunFolder
 from pipeline.storage.disk import OnDisk
 from pipeline.storage.location import Location
 
+PROCESSED = "processed"  # A table that, like the ledger, has no public name.
+
 
 @dataclass(frozen=True)
 class Publication:

@@ -136,6 +136,18 @@ def test_a_box_clips_the_layer(mapped, marsh_model, tmp_path):
     assert len(features) and features.within(shapely.box(*box).buffer(1e-6)).all()
 
 
+def test_a_box_keeps_the_rest_of_a_layer_and_its_features_stay_connected(mapped, marsh_model, tmp_path):
+    out = shutil.copytree(mapped / "out", tmp_path / "out", symlinks=True)
+    before = gpd.read_parquet(out / "layers/marsh")
+    west, south, east, north = before.to_crs(4326).total_bounds
+    box = west, south, (west + east) / 2, north
+    run_serially(mapped / "scans/catalogue.csv", out, model=marsh_model, bbox=box, chunk=1024)
+    after = gpd.read_parquet(out / "layers/marsh")
+    assert len(after) > len(before) and after["feature_id"].is_unique
+    assert after["whole_id"].nunique() == (after["whole_id"] == after["feature_id"]).sum() == len(before)
+    assert after.area.sum() == pytest.approx(before.area.sum(), rel=0.002)
+
+
 def test_where_the_ground_is_cut_changes_next_to_nothing(marsh_model, marshland):
     model, frame = load(marsh_model), Frame(np.tile(marshland.editions[0].image, (2, 2, 1)), origin_xy=(-77, 1001))
     whole, part = model.logits(frame, (-100, 990, 900, 2000)), model.logits(frame, (333, 1444, 700, 1800))
