@@ -19,7 +19,10 @@ def summary(job: Job, out: str) -> str:
     if kept := found.get("kept"):
         lines.append(f"Outside the box, {kept:,} building{'s' * (kept > 1)} stayed as earlier runs found them.")
     if names := some(found["unaligned"]):
-        lines.append(f"Could not be aligned: {names}. Where they overlap others, buildings are flagged `unaligned`.")
+        lines.append(
+            f"Could not be aligned: {names}. Where they overlap others, buildings are flagged `unaligned`. "
+            "If a sheet's georeferencing is right, write yes in the catalogue's column `aligned`."
+        )
     if names := some(found["doubtful"]):
         lines.append(
             f"Most buildings are doubtful on: {names}. Look at the report, and if they are misread, label a few tiles "

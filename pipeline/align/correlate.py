@@ -29,12 +29,14 @@ class Linework(NamedTuple):
         return bool(cv2.meanStdDev(self.channels)[1][:, 0].max() < 0.04)
 
 
-def linework(patch: Patch, ink_weight: float) -> Linework:
+def linework(patch: Patch, ink_weight: float, with_colours: bool = False) -> Linework:
     """Without paper, tints and the sheet's own edge, which differ between editions.
 
     A street is two lines in one edition and a solid band in another. Its direction is the same in both.
+    `with_colours` counts a light colour, such as the yellow of a house on a plan, as ink.
     """
-    grey = cv2.GaussianBlur(cv2.cvtColor(patch.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32), (0, 0), 0.9)
+    tones = patch.pixels.min(axis=2) if with_colours else cv2.cvtColor(patch.pixels, cv2.COLOR_RGB2GRAY)
+    grey = cv2.GaussianBlur(tones.astype(np.float32), (0, 0), 0.9)
     ink = np.tanh((cv2.blur(grey, (13, 13)) - grey) / 12)
     dx, dy = (cv2.Sobel(grey, cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1)))
     tensor: Any = cv2.GaussianBlur(cv2.merge([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy]), (0, 0), 1.5)

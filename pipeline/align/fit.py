@@ -1,5 +1,6 @@
 """A smooth shift field from scattered offsets, some of them vague and some wrong."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-# Distortions to choose from, calmest first: how far one reaches, as a share of the sheet, and its size in pixels.
-_DISTORTIONS = (0.5, 0.0), (0.5, 0.05), (0.5, 1.0), (0.3, 2.0), (0.3, 6.0), (0.15, 1.5), (0.15, 4.0), (0.07, 2.5)
+Distortion = tuple[float, float]  # How far it reaches, as a share of the sheet, and its size in pixels.
+# To choose from, calmest first. Outliers are first judged by the fifth.
+OF_ONE_SHEET = (0.5, 0.0), (0.5, 0.05), (0.5, 1.0), (0.3, 2.0), (0.3, 6.0), (0.15, 1.5), (0.15, 4.0), (0.07, 2.5)
+OF_PATCHWORK = (0.5, 0.0), (0.3, 2.0), (0.15, 4.0), (0.07, 2.5), (0.05, 3.0), (0.035, 3.0)
 _TILT_PX = 6.0  # Any distortion but the first comes with a plane, for stretch and turn.
 _BEYOND = 0.12
 _MARGIN = 0.1  # In log likelihood for each match. A livelier distortion must do this much better, as patches overlap.
@@ -21,7 +24,7 @@ class Field:
     places: NDArray[np.float64]  # In units of the sheet's size, from the matches' middle.
     mean: NDArray[np.float64]
     weights: NDArray[np.float64]
-    distortion: tuple[float, float]
+    distortion: Distortion
     misses: NDArray[np.float64]  # Each match, less what the others predict for it.
     evidence: float  # The log likelihood of the matches.
 
@@ -31,29 +34,32 @@ class Field:
         return np.asarray(self.mean + _covariance(places, self.places, self.distortion) @ self.weights)
 
 
-def fit_field(places: NDArray[np.float64], offsets: NDArray[np.float64], doubts: NDArray[np.float64]) -> Field:
+def fit_field(
+    places: NDArray[np.float64],
+    offsets: NDArray[np.float64],
+    doubts: NDArray[np.float64],
+    distortions: Sequence[Distortion],
+) -> Field:
     """`offsets` are in pixels, and `doubts` their covariances. A match that the others contradict is doubted more."""
-    field = _fitted(places, offsets, doubts, _DISTORTIONS[4])
+    field = _fitted(places, offsets, doubts, distortions[4])
     for choose in (False, True, False):
         surprise = np.einsum("ni,nij,nj->n", field.misses, np.linalg.inv(doubts + np.eye(2) / 2), field.misses)
         widening = np.einsum("n,ni,nj->nij", (surprise / 3 - 1).clip(0, 9), field.misses, field.misses)
-        choices = _DISTORTIONS if choose else [field.distortion]
+        choices = distortions if choose else [field.distortion]
         fields = [_fitted(places, offsets, doubts + widening, distortion) for distortion in choices]
         least = max(own.evidence for own in fields) - _MARGIN * len(places)
         field = next(own for own in fields if own.evidence >= least)
     return field
 
 
-def _covariance(a: NDArray[np.float64], b: NDArray[np.float64], distortion: tuple[float, float]) -> NDArray[np.float64]:
+def _covariance(a: NDArray[np.float64], b: NDArray[np.float64], distortion: Distortion) -> NDArray[np.float64]:
     reach, size = distortion
     return np.asarray(
         _TILT_PX**2 * (1 + bool(size) * a @ b.T) + size**2 * np.exp(-0.5 * cdist(a, b, "sqeuclidean") / reach**2)
     )
 
 
-def _fitted(
-    places: NDArray[Any], offsets: NDArray[Any], doubts: NDArray[Any], distortion: tuple[float, float]
-) -> Field:
+def _fitted(places: NDArray[Any], offsets: NDArray[Any], doubts: NDArray[Any], distortion: Distortion) -> Field:
     mean, each = np.median(offsets, axis=0), np.arange(len(places))
     covariance = np.kron(_covariance(places, places, distortion), np.eye(2))
     covariance.reshape(len(each), 2, -1, 2)[each, :, each] += doubts

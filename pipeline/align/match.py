@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from pipeline.align.correlate import Linework, consensus, likeness, linework, match
-from pipeline.align.fit import fit_field
+from pipeline.align.fit import OF_ONE_SHEET, OF_PATCHWORK, fit_field
 from pipeline.align.placed import UNMOVED, PlacedSheet
 from pipeline.align.shift import MAX_OFFSET_M, REACH_M, Shift
 from pipeline.grid import Grid, Region
@@ -22,7 +22,9 @@ from pipeline.scans.warp import Patch, SheetReader
 
 _FINEST_DPI = 500  # A finer scan shows the paper's grain, and no more of the map.
 _WINDOW_PX, _WINDOWS, _MOST_SEARCH_PX = 192, 16, 136
-_PATCH_PX = 64, 128  # The fewer patches a sheet has for its size, the larger they are.
+_PATCH_PX, _LOOSE_PATCH_PX = (64, 128), (48, 96)  # The fewer patches a sheet has for its size, the larger they are.
+_LOOSE_PX = 3.5  # A loose match's pixel, in the reader's. Linking takes up what such a match leaves.
+_LOOSE_SHARE, _EXACT_SHARE = 0.45, 0.6
 _MOST_READS = 12  # Of sheets for one patch. Transparent ones could go on and on.
 _LEAD, _SURE_LEAD = 1.2, 3.0
 _FEWEST_MATCHES = 10  # To move a sheet far. One house that is matched with another makes fewer.
@@ -41,35 +43,57 @@ _WIDE, _CLOSE, _DENSE = _Pass(1.5, 20, 80), _Pass(1, 8, 140), _Pass(1, 7, 360, e
 
 @dataclass(frozen=True, eq=False)
 class Matcher:
-    """Each place is compared with the first of `references` that maps it."""
+    """Each place is compared with the first of `references` that maps it.
+
+    Town plans that were drawn anew, and mosaics of sheets that were placed one by one, agree only block by block.
+    A `loose` match is for those: it takes coarser pixels, counts colour as ink, and lets the field vary more.
+    """
 
     own: PlacedSheet
     references: Sequence[PlacedSheet]
+    loose: bool = False
 
     def measure(self) -> Shift | None:
         """None if the sheet does not lock on."""
         for guess, least_share, least_matches in self._guesses():
-            # Chance matches scatter over the whole search window, so many that agree are no chance.
-            shift, share = self._refined(guess, _WIDE)
-            if shift and share > least_share and shift.matches >= least_matches:
-                for step in (_CLOSE, _DENSE):
-                    shift = self._refined(shift, step)[0] or shift
-                    if (shift.residual_m or 0) < _ROUGH_PX * self._pixel_m:
-                        break
-                return shift
+            if shift := self._locked(guess, least_share, least_matches):
+                return self._polished(shift)
+            if self._loose and (rough := self._loose._locked(guess, _LOOSE_SHARE, 2 * _FEWEST_MATCHES)):
+                exact = self._locked(rough, _EXACT_SHARE, _FEWEST_MATCHES)
+                return self._polished(exact) if exact else self._loose._refined(rough, _DENSE)[0] or rough
         return None
+
+    def _locked(self, guess: Shift, least_share: float, least_matches: int) -> Shift | None:
+        """Chance matches scatter over the whole search window, so many that agree are no chance."""
+        shift, share = self._refined(guess, _WIDE)
+        return shift if shift and share > least_share and shift.matches >= least_matches else None
+
+    def _polished(self, shift: Shift) -> Shift:
+        for step in (_CLOSE, _DENSE):
+            shift = self._refined(shift, step)[0] or shift
+            if (shift.residual_m or 0) < _ROUGH_PX * self._pixel_m:
+                break
+        return shift
+
+    @cached_property
+    def _loose(self) -> "Matcher | None":
+        """None where the symbols are so small that it would be no coarser."""
+        loose = replace(self, loose=True)
+        return loose if loose._pixel_m > 2 * self._pixel_m else None
 
     @cached_property
     def _pixel_m(self) -> float:
         """That of the coarser of the two editions."""
-        sheets = self.own.sheet, self.references[0].sheet
-        return max(max(s.pixel_m(self.own.crs), (s.row.scale or 0) * 0.0254 / _FINEST_DPI) for s in sheets)
+        pair, crs = (self.own, self.references[0]), self.own.crs
+        if self.loose:
+            return _LOOSE_PX * max(placed.sheet.pixel_m(crs) / (placed.survey.zoom or inf) for placed in pair)
+        return max(max(p.sheet.pixel_m(crs), (p.sheet.row.scale or 0) * 0.0254 / _FINEST_DPI) for p in pair)
 
     @cached_property
     def _ink_weight(self) -> float:
         """Reduced to a smaller scale, a street is a dark line. Drawn at that scale, it is a light one between two."""
         own, other = (placed.sheet.pixel_m(self.own.crs) for placed in (self.own, self.references[0]))
-        return 0.5 if 1 / 1.5 < own / other < 1.5 else 0.25
+        return (1 if self.loose else 0.5) * (1 if 1 / 1.5 < own / other < 1.5 else 0.5)
 
     @cached_property
     def _mapped(self) -> BaseGeometry:
@@ -127,7 +151,7 @@ class Matcher:
         places = grid.to_metres(at_px)
         offsets = left_px + grid.to_pixels(shift.at(places + grid.to_metres(left_px)))
         middle, size = places.mean(axis=0), np.ptp(np.reshape(self.own.ground.bounds, (2, 2)), axis=0).max()
-        field = fit_field((places - middle) / size, offsets, doubts)
+        field = fit_field((places - middle) / size, offsets, doubts, OF_PATCHWORK if self.loose else OF_ONE_SHEET)
         misses = np.linalg.norm(field.misses, axis=1)
         if not (sure := np.trace(doubts, axis1=1, axis2=2) < _SURE_PX**2).any():
             return None, 0
@@ -140,7 +164,8 @@ class Matcher:
     def _pairs(self, moved: PlacedSheet, grid: Grid, step: _Pass) -> Iterator[tuple[Region, Linework, Linework]]:
         """Patches on which both sides have ink."""
         shared = moved.ground & self._mapped
-        side_px = int(np.clip(sqrt(shared.area / step.patches) / grid.resolution_m, *_PATCH_PX))
+        sides_px = _LOOSE_PATCH_PX if self.loose else _PATCH_PX
+        side_px = int(np.clip(sqrt(shared.area / step.patches) / grid.resolution_m, *sides_px))
         for region in _spread(shared, grid, side_px, step.patches, side_px / 2):
             if not (own := self._read([moved], grid, region)).is_blank:
                 around = region.padded(step.search_px)
@@ -163,7 +188,9 @@ class Matcher:
                 patch, reads = SheetReader(placed, grid).read(region), reads + 1
                 cv2.copyTo(whole.pixels, whole.covered.view(np.uint8), patch.pixels)
                 whole = Patch(patch.pixels, patch.covered | whole.covered)
-        return linework(whole, self._ink_weight) if reads else Linework(np.zeros((*region.shape, 3), np.float32))
+        if not reads:
+            return Linework(np.zeros((*region.shape, 3), np.float32))
+        return linework(whole, self._ink_weight, with_colours=self.loose)
 
 
 def _spread(area: BaseGeometry, grid: Grid, side_px: int, most: int, least_step_px: float) -> list[Region]:

@@ -27,17 +27,19 @@ class PlacedSheet:
 
     @cached_property
     def drawn(self) -> BaseGeometry:
-        """The map without its collar, before it is moved."""
-        if self.survey.neatline is None:
+        """The map without its collar and fill, before it is moved."""
+        if (outline := self.survey.outline) is None:
             return self.sheet.footprint(self.crs)
-        inside = self.sheet.placement.on_ground(shapely.Polygon(self.survey.neatline)) & self.sheet.mapped
-        return reprojected(inside, self.sheet.crs, self.crs)
+        inside = self.sheet.placement.on_ground(outline).buffer(0) & self.sheet.mapped
+        return reprojected(inside.buffer(0), self.sheet.crs, self.crs).buffer(0)
 
     @cached_property
     def ground(self) -> BaseGeometry:
         ground = self.drawn
         if self.shift.metres is not None:
-            ground = shapely.transform(shapely.segmentize(ground, ground.length / 160), self.shift.undone).buffer(0)
+            ground = shapely.transform(
+                shapely.segmentize(ground, ground.envelope.length / 160), self.shift.undone
+            ).buffer(0)
         shapely.prepare(ground)
         return ground
 

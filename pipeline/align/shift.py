@@ -19,9 +19,10 @@ class Shift:
     `metres[i][j]` is the shift at `eastings[i], northings[j]`; between these it is bilinear.
     An `anchor` overlaps no placed sheet. A sheet that is `unmatched` does, but did not lock on.
     Neither is moved. One that is `adrift` was moved onto sheets that are not in the run's frame.
+    One that is `stated` to be aligned by the catalogue is in the frame as it lies.
     """
 
-    outcome: Literal["anchor", "aligned", "unmatched", "adrift"]
+    outcome: Literal["anchor", "aligned", "unmatched", "adrift", "stated"]
     eastings: list[float] | None = None
     northings: list[float] | None = None
     metres: NDArray[np.float64] | None = None
@@ -50,7 +51,7 @@ class Shift:
 
     @property
     def in_frame(self) -> bool:
-        return self.outcome in ("anchor", "aligned")
+        return self.outcome in ("anchor", "aligned", "stated")
 
     @property
     def typical_m(self) -> float:

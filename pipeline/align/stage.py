@@ -29,6 +29,8 @@ def align_sheet(
     own = PlacedSheet(sheet, crs, survey(sheet))
     if kept:
         shift = PlacedSheet.read(kept, sheet, crs).shift
+    elif sheet.row.is_aligned:
+        shift = Shift(outcome="stated", anchor=_as_anchor(own))
     elif neighbours and not own.survey.paper:  # With no ink on it, it must not set the frame for the others.
         shift = Shift(outcome="unmatched", frame=sheet.id)
     else:
@@ -62,9 +64,19 @@ def _measure(own: PlacedSheet, placed: list[PlacedSheet]) -> Shift:
             references = [other for other in references if other.sheet.year != tried]
             if not any(other in rivals for other in references):
                 break
+    # Older sheets that are stated to be aligned were placed first, but the newest edition needs nobody's word.
+    rivals, placed = ([other for other in some if not _only_went_first(own, other)] for some in (rivals, placed))
     if rivals or (placed and Matcher(own, placed).shares_ink()):
         return Shift(outcome="unmatched", frame=own.sheet.id)
-    return replace(UNMOVED, anchor=(own.sheet.lasting_name, *own.sheet.middle(own.crs)))
+    return replace(UNMOVED, anchor=_as_anchor(own))
+
+
+def _as_anchor(own: PlacedSheet) -> tuple[str, float, float]:
+    return own.sheet.lasting_name, *own.sheet.middle(own.crs)
+
+
+def _only_went_first(own: PlacedSheet, other: PlacedSheet) -> bool:
+    return other.shift.outcome == "stated" and other.sheet.year < own.sheet.year
 
 
 def _must_match(own: PlacedSheet, other: PlacedSheet) -> bool:

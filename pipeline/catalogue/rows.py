@@ -24,8 +24,9 @@ Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
 MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
-_COLUMNS = ("year_from", "proves", "sheet", "scale", "zoom", "crs", "neatline", "neatline_crs", *_EDGES)
+_COLUMNS = ("year_from", "proves", "sheet", "scale", "zoom", "aligned", "crs", "neatline", "neatline_crs", *_EDGES)
 _ZOOMS = 0.05, 6
+_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Row:
     presence_only: bool = False  # What it leaves out may have stood there all the same.
     scale: float | None = None
     zoom: float | None = None  # Of the scan, for buildings, in the place of the one that is measured.
+    is_aligned: bool = False  # Its georeferencing is right, so it is not matched or moved.
     crs: str | None = None
     neatline: tuple[float, ...] | str | None = None  # West, south, east, north; or a polygon in WKT.
     neatline_crs: str | None = None  # None for the sheet's own.
@@ -98,6 +100,7 @@ def _row(cells: dict[str, str], folder: str) -> Row:
         presence_only=bool(optional("proves", _is_presence_only)),
         scale=optional("scale", _scale),
         zoom=optional("zoom", parse_zoom),
+        is_aligned=bool(optional("aligned", _is_yes)),
         crs=optional("crs", parse_crs),
         neatline=tuple(edges) or optional("neatline", _polygon),
         neatline_crs=optional("neatline_crs", lambda text: PIXELS if text.lower() == PIXELS else parse_crs(text)),
@@ -118,6 +121,12 @@ def _is_presence_only(text: str) -> bool:
             "or else both or nothing."
         )
     return text.lower() == "presence"
+
+
+def _is_yes(text: str) -> bool:
+    if text.lower() not in _YES + _NO:
+        raise ValueError(f"{text!r} is not yes or no. Write yes if the scan is aligned as it lies, or else nothing.")
+    return text.lower() in _YES
 
 
 def _polygon(text: str) -> str:

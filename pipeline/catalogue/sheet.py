@@ -37,7 +37,9 @@ class Sheet:
         row, placed = vars(self.row) | {"location": self.file_name if self.stamp else self.row.source}, self.placement
         del row["zoom"], row["presence_only"]  # They change neither the sheet's place nor its pixels.
         # These count only when they are set, which keeps the ids of stored runs.
-        more = filter(None, [row.pop("neatline_crs"), placed.points, placed.neatline, self.revision])
+        more = filter(
+            None, [row.pop("neatline_crs"), row.pop("is_aligned"), placed.points, placed.neatline, self.revision]
+        )
         return fingerprint(row, self.stamp, self.crs, tuple(placed.transform)[:6], placed.size_xy, *more)
 
     @cached_property

@@ -24,8 +24,7 @@ from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
 from pipeline.run.settings import Settings
 from pipeline.run.zooms import cube_zoom, scan_zoom
-from pipeline.scans.survey import Survey
-from pipeline.scans.zoom import sheet_zoom
+from pipeline.scans.survey import Survey, survey
 from pipeline.storage.location import Address
 
 # Seconds on one core, rounded from the benchmarks.
@@ -47,17 +46,17 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
             placing = Placing(job_for(archive, catalogue, RunFolder(nowhere), settings))
         except BadInput as error:
             return {"problems": [*problems, str(error)]}
-        measured = _sampled_zooms(placing.sheets if placing.job.buildings.card.reader else [], problems)
-        plan = Plan(placing, _with_zooms(placing.placed(), measured))
+        surveys = _sampled(placing.sheets, placing.job.buildings.card, problems)
+        plan = Plan(placing, _surveyed(placing.placed(), surveys))
     job, sheets = plan.job, plan.used_sheets
     areas: Counter[int] = Counter()
     for sheet in sheets:
-        areas[sheet.year] += sheet.footprint(job.grid.crs).area / 1e6
+        areas[sheet.year] += plan.placed[sheet].ground.area / 1e6
     counts = Counter(sheet.year for sheet in sheets)
     return {
         "sheets": len(sheets),
         "without_scale": sum(sheet.row.scale is None for sheet in sheets),
-        "zooms": [_zoom_of(plan, sheet, bool(measured.get(sheet))) for sheet in sheets],
+        "zooms": [_zoom_of(plan, sheet, sheet in surveys and bool(surveys[sheet].zoom)) for sheet in sheets],
         "crs": job.grid.crs,
         "resolution_m": job.grid.resolution_m,
         "years": [{"year": year, "sheets": counts[year], "km2": round(areas[year], 2)} for year in sorted(counts)],
@@ -67,25 +66,26 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _sampled_zooms(sheets: list[Sheet], problems: list[str]) -> dict[Sheet, float | None]:
-    """Of all sheets, or of some that lie evenly over the years."""
-    zooms, wanted = {}, [sheet for sheet in sheets if not sheet.row.zoom]
-    for sheet in wanted[:: ceil(len(wanted) / _SAMPLED_SHEETS) or 1]:
+def _sampled(sheets: list[Sheet], card: ModelCard, problems: list[str]) -> dict[Sheet, Survey]:
+    """All sheets, or some that lie evenly over the years."""
+    surveys = {}
+    for sheet in sheets[:: ceil(len(sheets) / _SAMPLED_SHEETS) or 1]:
         try:
-            zooms[sheet] = sheet_zoom(sheet)
+            surveys[sheet] = survey(sheet, with_zoom=bool(card.reader) and not sheet.row.zoom)
         except UnreadableScan as error:
             problems.append(str(error))
-    return zooms
+    return surveys
 
 
-def _with_zooms(placed: dict[Sheet, PlacedSheet], measured: dict[Sheet, float | None]) -> dict[Sheet, PlacedSheet]:
-    """A sheet that was not sampled is taken to be like the sampled one that is nearest in time."""
+def _surveyed(placed: dict[Sheet, PlacedSheet], surveys: dict[Sheet, Survey]) -> dict[Sheet, PlacedSheet]:
+    """A sheet that was not sampled is taken to be all map, at the zoom of the sampled one that is nearest in time."""
+    zooms = {sheet.year: own.zoom for sheet, own in surveys.items() if own.zoom}
 
     @cache
-    def likely(year: int) -> float | None:
-        return measured[min(measured, key=lambda other: abs(other.year - year))] if measured else None
+    def likely(year: int) -> Survey:
+        return Survey(zoom=zooms[min(zooms, key=lambda other: abs(other - year))] if zooms else None)
 
-    return {s: replace(own, survey=Survey(zoom=measured.get(s, likely(s.year)))) for s, own in placed.items()}
+    return {sheet: replace(own, survey=surveys.get(sheet) or likely(sheet.year)) for sheet, own in placed.items()}
 
 
 def _zoom_of(plan: Plan, sheet: Sheet, is_measured: bool) -> dict[str, Any]:

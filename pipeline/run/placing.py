@@ -65,11 +65,14 @@ class Placing:
         return placed if placed.sheet is sheet else replace(placed, sheet=sheet)  # Copies of a scan share a record.
 
     def waves(self) -> list[list[Unit]]:
-        """The newest edition of each place first. A wave must be done before the next starts, which aligns to it."""
+        """Sheets that are stated to be aligned come first, and then the newest edition of each place.
+
+        A wave must be done before the next starts, which aligns to it.
+        """
         left = {sheet: self._earlier_shift(sheet) for sheet in self.sheets if not self._is_held(self.records[sheet])}
         levels: dict[Sheet, int] = {}
         waves = defaultdict(list)
-        for sheet in sorted(left, key=lambda s: (not left[s], -s.year, s.row.scale or inf, -s.row.year_from)):
+        for sheet in sorted(left, key=lambda own: (not left[own], *_precedence(own))):
             others, against = self._neighbours(sheet)
             levels[sheet] = 1 + max((levels[other] for other in others if other in levels), default=0)
             neighbours = [(other, self.records[other]) for other in others]
@@ -121,7 +124,11 @@ class Placing:
     def _earlier_shift(self, sheet: Sheet) -> Location | None:
         """Where an earlier version of the stage put the sheet. It stays there, so that buildings keep their ids."""
         for version in range(VERSIONS["align"] - 1, 0, -1):
-            for record in takewhile(self._is_held, self._attempts(sheet, {"align": version})):
+            for record in reversed(list(takewhile(self._is_held, self._attempts(sheet, {"align": version})))):
                 if self._stored(record, sheet).shift.in_frame:
                     return record
         return None
+
+
+def _precedence(sheet: Sheet) -> tuple[bool, int, float, int]:
+    return not sheet.row.is_aligned, -sheet.year, sheet.row.scale or inf, -sheet.row.year_from

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from rasterio.windows import Window
+from shapely.geometry.base import BaseGeometry
 
 from model_core.paper import Colour, ground_colours, on_standard_paper, paper_colour
 from model_core.scale import rounded_zoom
@@ -17,14 +18,15 @@ _SQUARES, _MOST_TRIED = 16, 128
 _LEAST_SPREAD = 6  # Of a square's pixels, if it has some ink.
 
 
-def sheet_zoom(sheet: Sheet, neatline: list[list[float]] | None = None, paper: Colour | None = None) -> float | None:
-    """Of the scan's own pixels; None if the sample has no ink. `neatline` and `paper` are those of a survey."""
+def sheet_zoom(sheet: Sheet, outline: BaseGeometry | None = None, paper: Colour | None = None) -> float | None:
+    """Of the scan's own pixels; None if the sample has no ink. `outline` and `paper` are those of a survey."""
     from model_core.reading.zoom import SAMPLE_PX, measure_zoom, spread_out  # It imports torch.
 
     scan, size = scan_pixels(sheet.row.location, sheet.id), np.array(sheet.placement.size_xy)
-    inside = shapely.Polygon(neatline) if neatline else shapely.transform(sheet.mapped, sheet.placement.to_pixels)
+    inside = shapely.transform(sheet.mapped, sheet.placement.to_pixels).buffer(0)
+    inside = inside & outline if outline else inside
     low, high = np.reshape(inside.bounds, (2, 2))
-    places = low + spread_out(_MOST_TRIED) * (high - low)
+    places = low + spread_out(round(_MOST_TRIED * min(inside.envelope.area / inside.area, 50))) * (high - low)
     places = places[shapely.contains_xy(inside, *places.T)]
 
     def square(place: NDArray[np.float64], zoom: float) -> NDArray[np.uint8]:

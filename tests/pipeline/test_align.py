@@ -8,9 +8,13 @@ from affine import Affine
 
 from benchmarks.alignment import MisplacedSeries
 from model_core.synthetic.series import make_series
+from pipeline.align.match import Matcher
+from pipeline.align.placed import PlacedSheet
+from pipeline.catalogue.archive import read_archive
 from pipeline.run.folder import RunFolder
 from pipeline.run.units import record_of
-from pipeline.synthetic_archive import NORTH, PIXEL_M, TRANSFORM, WEST, write_scan
+from pipeline.scans.survey import Survey
+from pipeline.synthetic_archive import CRS, NORTH, PIXEL_M, TRANSFORM, WEST, write_scan
 from tests.pipeline.cubes import SHEET, difference, ingest, outcomes, write_bands
 
 
@@ -137,3 +141,36 @@ def test_bent_control_points_are_followed(tmp_path, image):
         scan.write(bands)
     stored = ingest(tmp_path, ["a.tif,1900"])[0].read(1900, SHEET).pixels
     assert difference(stored, image) < difference(np.roll(image, 1, 1), image) / 2.5
+
+
+def test_a_sheet_that_is_stated_to_be_aligned_is_compared_as_it_lies(tmp_path, image):
+    write_scan(tmp_path / "old.tif", np.rot90(image))
+    write_scan(tmp_path / "new.tif", image)
+    write_scan(tmp_path / "newer.tif", image, TRANSFORM @ Affine.translation(9, 0))
+
+    def placed(*rows):
+        return outcomes(ingest(tmp_path, rows, "path,year,aligned", tmp_path / "".join(rows))[1])
+
+    assert placed("old.tif,1900,Yes", "new.tif,1950,no") == ["stated", "anchor"]
+    assert placed("old.tif,1900,", "new.tif,1950,yes") == ["unmatched", "stated"]
+    assert placed("new.tif,1950,yes", "newer.tif,1960,") == ["stated", "aligned"]
+
+
+def test_a_plan_whose_blocks_are_each_a_little_off_is_aligned_and_another_town_is_not(tmp_path):
+    def plan(name, town, jitter_px):
+        """Yellow houses, each block of which is drawn a little elsewhere."""
+        houses, moves = np.random.default_rng(town), np.random.default_rng(1)
+        scan = np.full((1400, 1400, 3), 235, np.uint8)
+        for block in np.ndindex(10, 10):
+            corner = np.multiply(block, 140) + moves.integers(-jitter_px, jitter_px + 1, 2) + 3 * jitter_px
+            for at in corner + houses.integers(0, 120, (4, 2)):
+                for colour, thickness in (((230, 215, 90), -1), ((40, 40, 40), 1)):
+                    cv2.rectangle(scan, at.tolist(), (at + 24).tolist(), colour, thickness)
+        write_scan(tmp_path / name, scan)
+        (tmp_path / "c.csv").write_text(f"path,year\n{name},1900")
+        return PlacedSheet(read_archive(tmp_path / "c.csv").sheets[0], CRS, Survey(zoom=0.6))
+
+    new = plan("new.tif", 0, 0)
+    shift = Matcher(plan("old.tif", 0, 8), [new]).measure()
+    assert np.abs(np.median(shift.metres, axis=(0, 1)) / PIXEL_M - (24, -24)).max() < 4
+    assert Matcher(plan("other.tif", 5, 8), [new]).measure() is None
