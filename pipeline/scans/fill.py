@@ -44,7 +44,7 @@ def _fill_colours(image: NDArray[np.uint8]) -> list[tuple[int, ...]]:
 
 def _fill_in(image: NDArray[np.uint8], colour: tuple[int, ...], square: NDArray[Any], large_px: float) -> NDArray[Any]:
     """Stretches of the colour that are wider than the square, and reach the rim or are large."""
-    near = cv2.inRange(image, np.subtract(colour, _NOISE), np.add(colour, _NOISE)) & 1
+    near = np.sign(cv2.inRange(image, np.subtract(colour, _NOISE), np.add(colour, _NOISE)))
     if not (wide := cv2.morphologyEx(near, cv2.MORPH_OPEN, square)).any():
         return wide.view(bool)
     _, patches = cv2.connectedComponents(near)
@@ -56,7 +56,7 @@ def _fill_in(image: NDArray[np.uint8], colour: tuple[int, ...], square: NDArray[
     count, labels, stats, _ = cv2.connectedComponentsWithStats(wide if is_used else stretches.view(np.uint8))
     is_large, is_on_rim = stats[:, cv2.CC_STAT_AREA] >= large_px**2, np.isin(np.arange(count), _rim(labels))
     counts = is_large & is_on_rim if is_used else is_large | is_on_rim  # Black ink makes no building that is both.
-    return np.asarray(counts[labels] & (labels > 0))
+    return np.asarray(counts[labels.astype(int)] & (labels > 0))
 
 
 def _rim(image: NDArray[Any]) -> NDArray[Any]:
