@@ -12,6 +12,7 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.env import setenv
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.session import DummySession
@@ -19,7 +20,7 @@ from rasterio.windows import Window
 
 from pipeline.catalogue.secrets import public, redacted
 from pipeline.errors import UnreadableScan
-from pipeline.storage.s3_settings import gdal_options
+from pipeline.storage.s3_settings import BadS3Settings, gdal_options
 
 _MARGIN_PX = 49
 _KEPT_OPEN = 16
@@ -42,8 +43,11 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # We refuse
 def _reading(location: str) -> Iterator[None]:
     """Any failure becomes an error that names the file."""
     try:
-        with rasterio.Env(session=DummySession(), **_GDAL, **gdal_options()):
+        with rasterio.Env(session=DummySession(), **_GDAL):
+            setenv(**gdal_options(location))  # `Env` itself refuses keys. They end with it all the same.
             yield
+    except BadS3Settings as error:
+        raise UnreadableScan(f"{public(location)}: {error}") from None
     except RasterioError as error:
         cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
         if "://" in location and (query := location.partition("?")[2]):
@@ -64,11 +68,16 @@ def open_scan(location: str) -> Iterator[DatasetReader]:
         yield scan
 
 
-@lru_cache(_KEPT_OPEN)
 def scan_pixels(location: str, sheet_id: str) -> "ScanPixels":
     """It stays open for the next unit of work, since a JPEG or a striped TIFF cannot be decoded in part."""
     with _reading(location):
-        return ScanPixels(_opened(location), location)
+        return _kept_open(location, sheet_id, gdal_options(location).get("AWS_SESSION_TOKEN"))
+
+
+@lru_cache(_KEPT_OPEN)
+def _kept_open(location: str, sheet_id: str, token: str | None) -> "ScanPixels":
+    """An open file keeps the keys that it was opened with, so it is opened again once they have been renewed."""
+    return ScanPixels(_opened(location), location)
 
 
 def reduced(image: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:

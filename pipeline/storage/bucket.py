@@ -19,14 +19,14 @@ from pipeline.catalogue.secrets import without_secrets
 from pipeline.errors import StoreFailed
 from pipeline.storage.lease import leased
 from pipeline.storage.location import Location
-from pipeline.storage.s3_settings import is_on, s3_endpoint
+from pipeline.storage.s3_settings import BadS3Settings, S3Settings, s3_settings
 
 _RETRIES: Any = {
     "max_retries": 8,
     "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=5), "base": 3},
     "retry_timeout": timedelta(seconds=90),
 }
-_ADVICE = "Check the bucket's name, AWS_ENDPOINT_URL, AWS_REGION and the credentials."
+_ADVICE = "Check the bucket's name, AWS_ENDPOINT_URL, AWS_REGION, AWS_CA_BUNDLE and the credentials."
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +50,10 @@ class InBucket(Location):
         return InBucket(self.bucket, f"{self.key}/{name}".lstrip("/"))
 
     def _client(self, prefix: str | None = None) -> S3Store:
-        variables = tuple(sorted((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
-        return _client(self.bucket, prefix, variables)
+        try:
+            return _client(self.bucket, prefix, s3_settings())
+        except BadS3Settings as error:
+            raise StoreFailed(f"s3://{self.bucket}: {error}") from None
 
     @contextmanager
     def _request(self) -> Iterator[S3Store]:
@@ -174,39 +176,25 @@ class _Ranges(io.RawIOBase):
 
 
 @lru_cache(32)
-def _client(bucket: str, prefix: str | None, variables: tuple[tuple[str, str], ...]) -> S3Store:
-    """AWS's own library finds the credentials, so that profiles and roles work as they do everywhere."""
-    from botocore.exceptions import BotoCoreError, ClientError
-    from botocore.session import Session
-
-    session, named = Session(), dict(variables)
-    is_public = is_on("AWS_NO_SIGN_REQUEST") and not {"AWS_ACCESS_KEY_ID", "AWS_PROFILE"} & set(named)
-    try:
-        region = named.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
-        endpoint = s3_endpoint() or session.get_scoped_config().get("endpoint_url")
-        credentials = None if is_public else session.get_credentials()
-    except (BotoCoreError, ClientError) as error:
-        raise StoreFailed(f"s3://{bucket}: {without_secrets(str(error))}. Correct the AWS settings.") from None
-    if credentials is None and not is_public:
-        raise StoreFailed(f"s3://{bucket}: no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    if endpoint and not re.fullmatch(r"https?://[\w.\[\]:-]+(/[\w/-]*)?", endpoint):
-        raise StoreFailed(f"s3://{bucket}: AWS_ENDPOINT_URL is not an address. Write it like https://host:9000.")
-
+def _client(bucket: str, prefix: str | None, settings: S3Settings) -> S3Store:
     def provide() -> Any:
-        keys = credentials.get_frozen_credentials()  # type: ignore[union-attr]
-        soon = datetime.now(UTC) + timedelta(minutes=9)
+        keys, soon = settings.keys(), datetime.now(UTC) + timedelta(minutes=9)
         return {"access_key_id": keys.access_key, "secret_access_key": keys.secret_key} | {
             "token": keys.token,
             "expires_at": soon,
         }
 
-    config: Any = {"region": region, "skip_signature": is_public} | ({"endpoint": endpoint} if endpoint else {})
+    if not settings.is_public:
+        settings.keys()  # Or their lack would come out as a failed request.
+    config: Any = {"region": settings.region, "skip_signature": settings.is_public}
+    config |= {"endpoint": settings.endpoint} if settings.endpoint else {}
     options: Any = {"allow_http": True, "timeout": timedelta(minutes=2), "connect_timeout": timedelta(seconds=5)}
+    options |= {"root_certificate": settings.ca_bundle.read_bytes()} if settings.ca_bundle else {}
     return S3Store(
         bucket,
         prefix=prefix,
         config=config,
         client_options=options,
         retry_config=_RETRIES,
-        credential_provider=None if is_public else provide,
+        credential_provider=None if settings.is_public else provide,
     )

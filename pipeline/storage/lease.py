@@ -22,22 +22,37 @@ BEAT_S, DEAD_S = 2.0, 20.0
 PATIENCE_S = 120.0  # How long a run waits for a store that has stopped answering.
 
 
+class _Refused(StoreFailed):
+    pass
+
+
 class _Lease:
     def __init__(self, file: "InBucket") -> None:
         self._file, self._holder = file, uuid4().hex.encode()
         self._version: str | None = None
         self._renewed, self._loss = 0.0, ""
+        self._unquoted = False
         self.ended = threading.Event()
 
+    def _put(self, over: str | None, content: bytes) -> str | None:
+        return self._file.write_over(over.strip('"') if over and self._unquoted else over, content)
+
     def _write(self, over: str | None) -> bool:
-        started = time.monotonic()
-        if not (version := self._file.write_over(over, self._holder + uuid4().hex.encode())):
+        """Whether the lock is ours. It counts as renewed only if this very write went through."""
+        for _ in range(2):
+            started, own = time.monotonic(), self._holder + uuid4().hex.encode()
             # A request whose answer was lost is sent again, and then finds its own write.
-            content, version = self._read()
-            if not content.startswith(self._holder):
-                return False
-        self._version, self._renewed = version, started
-        return True
+            content, version = (own, written) if (written := self._put(over, own)) else self._read()
+            if over and version == over:  # Nobody came in between. Ceph is reported to refuse an ETag in quotes.
+                self._unquoted = not self._unquoted
+                continue
+            if content.startswith(self._holder):
+                self._version, self._renewed = version, started if content == own else self._renewed
+            return content.startswith(self._holder)
+        raise _Refused(self._unfit("refuses conditional writes (If-Match)"))
+
+    def _unfit(self, fault: str) -> str:
+        return f"{self._file}: this object store {fault}, so runs could not be kept apart. Upgrade it, or use a disk."
 
     def _read(self) -> tuple[bytes, str | None]:
         with suppress(FileNotFoundError):
@@ -54,14 +69,22 @@ class _Lease:
             if (now := self._read()[1]) not in (seen, None):
                 raise LockHeld
             seen = now
-        if not self._write(seen):
+        try:
+            if not self._write(seen):
+                raise LockHeld
+            self._check_store()
+        except _Refused as error:
+            if self._version:
+                self._file.remove()
+            raise BadRunFolder(str(error)) from None
+
+    def _check_store(self) -> None:
+        """Before any work: a right condition must be met, and a wrong one must not."""
+        outdated = self._version
+        if not self._write(outdated):
             raise LockHeld
-        if self._file.write_over(None, self._holder):
-            self._file.remove()
-            raise BadRunFolder(
-                f"{self._file}: this object store ignores conditional writes, so runs could not be kept apart. "
-                "Upgrade it, or use a shared disk."
-            )
+        if self._put(None, self._holder) or self._put(outdated, self._holder):
+            raise _Refused(self._unfit("ignores conditional writes"))
 
     def keep(self) -> None:
         while not self._loss and not self.ended.wait(BEAT_S):
