@@ -20,7 +20,7 @@ install: .venv/installed
 # sam2 comes as source only. Built against the torch that is already there, it spares a second
 # download of several gigabytes; its CUDA extension is not used.
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Mapstrata needs Python 3.11 or newer. Name one: make demo PYTHON=python3.12")'
+	@$(PYTHON) infra/check_platform.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip setuptools wheel
 	$(BIN)/pip install --constraint constraints.txt torch torchvision numpy

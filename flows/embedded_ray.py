@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from flows.gpus import keep_usable_gpus
 from flows.janitor import private_folder
 
 _OBJECT_STORE_BYTES = 128 * 2**20  # Pixels go through the cube, never through Ray.
@@ -45,7 +46,7 @@ def embedded_ray() -> Iterator[None]:
     # The autoscaler, the log relay and the dashboard's head each take half a second to start, and would do nothing.
     for idler in ("start_monitor", "start_log_monitor", "start_api_server"):
         setattr(ray._private.node.Node, idler, lambda *_, **__: None)
-    user_home = str(Path.home())
+    user_home, gpus = str(Path.home()), keep_usable_gpus()
     with private_home() as home:
         try:
             os.environ["HOME"] = home
@@ -54,6 +55,7 @@ def embedded_ray() -> Iterator[None]:
                 with contextlib.chdir(home):
                     ray.init(
                         address="local",
+                        num_gpus=gpus,
                         include_dashboard=False,
                         log_to_driver=False,
                         logging_level=logging.CRITICAL,

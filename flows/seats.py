@@ -1,11 +1,13 @@
 """How many actors each node of a cluster is to hold, and what each of them takes."""
 
+import re
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import Any
 
 WORKER_BYTES = 3 * 10**9
 READERS_A_GPU = 2  # Chunks that a GPU's actor reads or writes while its model has another.
+_APPLE_GPU = re.compile(r"accelerator_type:M\d(-\w+)?")  # Ray counts it, but the model cannot use it.
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,11 @@ def cpu_seats(nodes: dict[str, dict[str, Any]], workers: int | None) -> list[Sea
 
 
 def gpu_seats(nodes: dict[str, dict[str, Any]], workers: int | None) -> list[Seat]:
-    gpus = {node: int(own["GPU"]) for node, own in nodes.items() if own.get("GPU", 0) >= 1}
+    gpus = {
+        node: int(own["GPU"])
+        for node, own in nodes.items()
+        if own.get("GPU", 0) >= 1 and not any(map(_APPLE_GPU.fullmatch, own))
+    }
     counts = _dealt(gpus, workers)
     return [
         Seat(

@@ -1,7 +1,10 @@
 """Where and in what precision the networks run."""
 
 import ctypes
+import logging
 import platform
+import re
+from functools import cache
 from itertools import pairwise
 
 import torch
@@ -9,13 +12,15 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
+_log = logging.getLogger(__name__)
 
 
 def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native. Emulated, it is several times slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    # An older torch cannot say, and gets fp32.
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def fastest_precision(device: torch.device) -> torch.autocast:
@@ -30,7 +35,40 @@ def keep_freed_memory() -> None:
 
 
 def pick_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The first GPU that this build of torch can run on, or else the processor."""
+    faults = gpu_faults()
+    if None not in faults:
+        for fault in faults:
+            _warn_once(f"{fault} The processor is used.")
+        return torch.device("cpu")
+    if first := faults.index(None):
+        torch.cuda.set_device(first)
+    return torch.device(f"cuda:{first}" if first else "cuda")
+
+
+def gpu_faults() -> list[str | None]:
+    """For each GPU that torch sees, why it cannot be used, or None. Torch calls CUDA available on any card."""
+    return [_fault(index) for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+
+
+def _fault(index: int) -> str | None:
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:  # A build for AMD's cards names them otherwise.
+        return None
+    card = torch.cuda.get_device_capability(index)
+    # Compiled code (sm) runs on later cards of its generation, and source (compute) on all later cards.
+    for kind, major, minor in builds:
+        if (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0]):
+            return None
+    return (
+        f"GPU {index} has compute capability {card[0]}.{card[1]}, for which PyTorch {torch.__version__} has no code. "
+        "To use it, install a build that has, from pytorch.org."
+    )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    _log.warning(message)
 
 
 def device_of(network: nn.Module) -> torch.device:
