@@ -43,6 +43,10 @@ class DamagedCube(WorkFailed):
     pass
 
 
+class DamagedFile(WorkFailed):
+    pass
+
+
 class StoreFailed(WorkFailed):
     pass
 

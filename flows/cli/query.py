@@ -86,5 +86,5 @@ def check_to(out: str, to: Path) -> None:
 def warn_if_partial(out: str) -> None:
     if not (folder := RunFolder(out)).is_finished("stitch"):
         print("These are the tables of an earlier run. The latest one is not finished.", file=sys.stderr)
-    if count := folder.manifest.read_json().get("missing_chunks"):
+    if count := folder.provenance().get("missing_chunks"):
         print(f"The tables lack the ground of {count:,} failed chunks: {folder.path / 'missing'}", file=sys.stderr)

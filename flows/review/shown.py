@@ -8,6 +8,7 @@ import shapely
 
 from pipeline.corrections.book import Book
 from pipeline.corrections.stored import Correction
+from pipeline.cube.layout import damaged_layout
 from pipeline.errors import BadRunFolder
 from pipeline.files import fingerprint
 from pipeline.grid import Grid
@@ -33,8 +34,8 @@ def version_of(folder: RunFolder) -> str:
 class Shown:
     def __init__(self, folder: RunFolder) -> None:
         run, self.version = folder.existing(), version_of(folder)
-        if not (folder.cube / "zarr.json").exists():
-            raise BadRunFolder(f"{folder.path}: its cube is missing. Repeat its `mapstrata run` to have it written.")
+        if file := damaged_layout(folder.cube):
+            raise BadRunFolder(f"{file}: damaged or missing. Repeat the run's `mapstrata run` to have it written.")
         self.grid, self.book = Grid(run["crs"], run["resolution_m"]), Book(folder)
         self.tables = self.book.tables
         self.scans = Scans(folder.cube, self.grid, run["sheets"])

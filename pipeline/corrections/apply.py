@@ -17,7 +17,7 @@ from pipeline.run.workers import wait_until
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
 from pipeline.tables.geoparquet import as_frame, as_rows, joined, rows_with
-from pipeline.tables.publish import Publication, publish
+from pipeline.tables.publish import PRIVATE_TABLES, Publication, publish
 
 
 def apply_corrections(new: Publication, corrections: list[Correction], sheets: list[dict[str, Any]]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _rewrite(new: Publication, table: str, part: Location, rows: pa.Table) -> No
 def republish(folder: RunFolder) -> bool:
     """Publish the current tables again with the corrections as they are now, unless they have them already."""
     with folder.locked() as is_safe:
-        corrections, current = read_corrections(folder), Publication.required(folder)
+        corrections, current = read_corrections(folder), Publication.whole(folder)
         manifest = json.loads((current.path / "manifest.json").read())
         if (digest := digest_of(corrections)) == manifest.get("corrections", {}).get("digest"):
             return False
@@ -78,7 +78,7 @@ def republish(folder: RunFolder) -> bool:
                 "corrections; they are stored."
             )
         new = Publication(folder.tables / fingerprint(current.path.name, digest)[:12])
-        copies = [(part, new.path / "ledger" / part.name) for part in current.parts("ledger")]
+        copies = [(part, new.path / table / part.name) for table in PRIVATE_TABLES for part in current.parts(table)]
         for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in folder.published_layers())):
             parts = current.uncorrected(table)
             copies += zip(parts, new.new_parts(table, len(parts)), strict=False)

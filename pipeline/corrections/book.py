@@ -22,7 +22,7 @@ class Book:
     """Each change is stored at once. `pipeline.corrections.apply.republish` brings them into the tables."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.tables = folder, Publication.required(folder)
+        self.folder, self.tables = folder, Publication.whole(folder)
         manifest, stored = (self.tables.path / "manifest.json").read_json(), read_corrections(folder)
         self._sheets: list[dict[str, Any]] = manifest["catalogue"]["sheets"]
         self._parts = {table: self.tables.uncorrected(table) for table in ("buildings", "observations")}

@@ -17,6 +17,7 @@ from pipeline.cube.store import ARRAYS, NO_SHEET, REDUCTION, STORED_PX, WHITE, C
 from pipeline.grid import Grid, Region
 from pipeline.run.folder import CUBE_JOURNAL
 from pipeline.storage.location import Location
+from pipeline.storage.whole import not_whole, whole_json
 
 _CONVENTIONS = [
     {"name": "proj", "uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f"},
@@ -86,6 +87,22 @@ def finish_layout(path: Location, grid: Grid, check: Callable[[], None]) -> None
     (path / CUBE_JOURNAL).remove()
 
 
+def damaged_layout(path: Location) -> Location | None:
+    """The first file, of all but the pixels, that is missing or cut short."""
+    if not (nodes := whole_json(path / "zarr.json").get("consolidated_metadata", {}).get("metadata")):
+        return path / "zarr.json"
+    if files := not_whole(path, [path / node / "zarr.json" for node in nodes]):
+        return files[0]
+    for axis in (path / node for node, described in nodes.items() if len(described.get("shape", ())) == 1):
+        try:
+            with axis.explained():
+                if not zarr.open_array(axis.zarr_store(False), mode="r")[:].any():  # type: ignore[union-attr]
+                    return axis
+        except (RuntimeError, ValueError):
+            return axis
+    return None
+
+
 def _year_moves(old: _Layout, new: _Layout) -> dict[int, int]:
     return {index: new.years.index(year) for index, year in enumerate(old.years) if year in new.years}
 
@@ -139,7 +156,7 @@ def _create(group: zarr.Group, crs: CRS, size: float, layout: _Layout, extent: R
             chunk_key_encoding=keys,
             dtype=dtype,
             fill_value=fill,
-            compressors=ZstdCodec(level=1),
+            compressors=ZstdCodec(level=1, checksum=True),
             dimension_names=("year", *["band"] * len(bands), "y", "x"),
             attributes=placed,
         )

@@ -54,7 +54,7 @@ class Cube:
             group: Any = zarr.open_group(self._path.zarr_store(writable), mode="r+" if writable else "r", zarr_format=3)
             self._pixels, self._sheet = (group[name] for name in ARRAYS)
             self.years: list[int] = group["year"][:].tolist()
-        self.level, self.extent = level, Region(*group.attrs["grid_extent"])
+        self._writable, self.level, self.extent = writable, level, Region(*group.attrs["grid_extent"])
         self.levels: list[int] = group.attrs.get("overviews", [])
         self.key_encoding: str = self._pixels.metadata.chunk_key_encoding.name
         # Sheet number n is entry n - 1. Entries are only ever appended.
@@ -76,11 +76,23 @@ class Cube:
             except (RuntimeError, ValueError) as error:
                 raise DamagedCube(
                     f"{self._path}: its {year} is damaged near {region.left}, {region.top} ({error}). "
-                    f"Delete the run's state/{'ingest' if self.level == 1 else 'overviews'} to have it written again."
+                    f"{self._remedy(year, held)} to have it written again."
                 ) from error
             if len(bands):
                 cv2.merge(list(bands), layer.pixels[held.within(region)])
         return layer
+
+    def _remedy(self, year: int, region: Region) -> str:
+        """A run's check goes by sizes, so a run cuts short the files that it cannot decode."""
+        if not self._writable:
+            return f"Delete the run's state/{'ingest' if self.level == 1 else 'overviews'} and repeat the run"
+        for cell in region.cells(STORED_PX):
+            for array, file in zip((self._pixels, self._sheet), self.files(year, cell).values(), strict=True):
+                try:
+                    array[self.years.index(year), ..., *cell.within(self.extent)]
+                except (RuntimeError, ValueError):
+                    file.write(b"damaged")
+        return "Repeat the run"
 
     def write(self, year: int, region: Region, layer: Layer) -> None:
         """`region` must be whole stored chunks, so that writers never share one. Blank ones take no file."""
@@ -91,11 +103,18 @@ class Cube:
                 self._sheet[index, rows, columns] = layer.sheets[held.within(region)]
 
     def erase(self, year: int, region: Region) -> None:
+        for file in self.files(year, region).values():
+            file.remove()
+
+    def files(self, year: int, region: Region) -> dict[str, Location]:
+        """Where its stored chunks would be, under names that stay the same when the cube grows."""
+        files = {}
         for cell in (region & self.extent).cells(STORED_PX):
             row, column = (at.start // STORED_PX for at in cell.within(self.extent))
             for name, array, band in (("pixels", self._pixels, [0]), ("sheet", self._sheet, [])):
                 key = array.metadata.encode_chunk_key((self.years.index(year), *band, row, column))
-                (self._path / name / key).remove()
+                files[f"{name} {cell.left} {cell.top}"] = self._path / name / key
+        return files
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def date_register(
     if not 0 <= max_distance <= 500:
         raise BadSettings(f"--max-distance: {max_distance:g} is not from 0 to 500. Give metres, such as 10.")
     folder, source = RunFolder(out), register if isinstance(register, pd.DataFrame) else Path(register)
-    run, tables = folder.existing(), Publication.required(folder)
+    run, tables = folder.existing(), Publication.whole(folder, "buildings", "missing")
     table, shapes = Register(source=source, crs=crs, xy=xy, layer=layer).read(run["crs"], mapped_bounds(run))
     index = shapely.STRtree(shapes)
 

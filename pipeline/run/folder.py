@@ -9,6 +9,7 @@ from typing import Any
 from pipeline.errors import BadRunFolder, RunAtWork, StoreFailed
 from pipeline.storage.disk import OnDisk
 from pipeline.storage.location import Address, Location, LockHeld, locate
+from pipeline.storage.whole import is_whole, whole_json
 
 FORMAT = 2
 STAGES = ("align", "ingest", "segment", "stitch", "overviews", "report")
@@ -17,6 +18,7 @@ CUBE_JOURNAL = ".layout.json"
 BEACON = "beacon-"  # In `state/`: a file by which a node proves that it sees this very folder.
 PART = re.compile(r"part-[\w-]+\.parquet")
 FAILED = ".failed"
+MANIFEST = "manifest.json"
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[0-9a-f]{32}\.json")  # The last: a draft of run.json.
 
 
@@ -28,14 +30,30 @@ class RunFolder:
         self.cube, self.report, self.state = path / "cube.zarr", path / "report.html", path / "state"
         self.tables, self.layers = path / "tables", path / "layers"
         self.corrections = path / "corrections"
+        self.spare = self.state / "spare"  # Second copies of what no run can make again.
+
+    def current_tables(self) -> str | None:
+        """The name of their folder in `tables/`, even if that is damaged, or the run is a copy that lost its links."""
+        link = self.tables / "current"
+        if isinstance(link, OnDisk) and link.path.is_symlink():
+            return link.path.readlink().name
+        if manifest := whole_json(link / MANIFEST):
+            return str(manifest.get("folder", link.name))
+        if len(spares := [name for name in self.spare.names() if (self.spare / name / MANIFEST).exists()]) == 1:
+            return spares[0]
+        published = [name for name in sorted(self.tables.names()) if (self.tables / name / MANIFEST).exists()]
+        return max(published, key=lambda name: _recency(self.tables / name), default=None)
 
     @property
     def manifest(self) -> Location:
-        """Of the current tables. In a copy of the run that lost its links, those are the newest that are whole."""
-        if (named := self.tables / "current" / "manifest.json").exists():
+        """Of the current tables: the first of its copies that is whole."""
+        if is_whole(named := self.tables / "current" / MANIFEST) or not (name := self.current_tables()):
             return named
-        whole = [own for name in sorted(self.tables.names()) if (own := self.tables / name / named.name).exists()]
-        return max(whole, key=_recency, default=named)
+        return next(filter(is_whole, (own / name / MANIFEST for own in (self.tables, self.spare))), named)
+
+    def provenance(self) -> dict[str, Any]:
+        """What the manifest says, or nothing."""
+        return whole_json(self.tables / "current" / MANIFEST) or whole_json(self.manifest)
 
     def has_table(self, name: str) -> bool:
         """Under its public name, such as `buildings` or `layers/forest`."""
@@ -43,18 +61,21 @@ class RunFolder:
 
     def published_layers(self) -> list[str]:
         """Those that the current tables have, unless the user has deleted them from `layers/`."""
-        manifest = self.manifest
-        names, has_links = manifest.read_json({}).get("layers", ()), manifest.parent.name == "current"
-        return sorted(name for name in names if not has_links or self.has_table(f"layers/{name}"))
+        manifest, current = self.provenance(), self.current_tables()
+        names = (
+            set(manifest.get("layers", ())) if manifest or not current else (self.tables / current / "layers").names()
+        )
+        has_lost_links = not self.path.names() & set(PUBLIC_TABLES)
+        return sorted(names if has_lost_links else names & self.layers.names())
 
     def check_is_free(self, table: str) -> None:
         """Its public name may hold only a link, or a copy of the table that a run published."""
-        place, manifest = self.path / table, self.manifest.read_json({})
+        place, manifest = self.path / table, self.provenance()
         published = manifest.get("tables") or [*PUBLIC_TABLES[:2], *(f"layers/{n}" for n in manifest.get("layers", ()))]
         is_taken = place.exists() or place.parent.exists() or bool(place.names())
         if isinstance(place, OnDisk):
             is_taken = (is_taken or place.path.is_dir()) and not place.path.is_symlink()
-        is_copy = table in published and not place.exists()
+        is_copy = (table in published or (not manifest and self.has_table(table))) and not place.exists()
         if is_taken and not (is_copy and (self.has_table(table) or all(map(_LITTER.fullmatch, place.names())))):
             raise BadRunFolder(f"{place}: a table would go here, but Mapstrata did not write this. Move it.")
 
@@ -71,9 +92,13 @@ class RunFolder:
         except StoreFailed as error:
             raise BadRunFolder(str(error)) from None
         try:
-            description = dict((self.path / "run.json").read_json())
+            description = whole_json(self.path / "run.json") or whole_json(self.spare / "run.json")
             version = int(description["mapstrata_format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
+            if {"cube.zarr", "state"} <= names:
+                raise BadRunFolder(
+                    f"{self.path / 'run.json'}: damaged or missing. Restore it from a backup, or choose a new --out."
+                ) from error
             raise BadRunFolder(
                 f"{self.path}: holds something that is not a Mapstrata run. Give a run's folder, or a new or empty one."
             ) from error
@@ -88,7 +113,8 @@ class RunFolder:
 
     def describe(self, **description: object) -> None:
         try:
-            (self.path / "run.json").write_json({"mapstrata_format": FORMAT} | description)
+            for folder in (self.path, self.spare):
+                (folder / "run.json").write_json({"mapstrata_format": FORMAT} | description)
         except OSError as error:
             raise BadRunFolder(f"{self.path}: cannot be written ({error.strerror}). Give another folder.") from error
 
@@ -127,13 +153,13 @@ class RunFolder:
         (self.state / "plan.json").write_json(records | {"inputs": inputs})
 
     def expected(self) -> dict[str, Any]:
-        return dict((self.state / "plan.json").read_json({}))
+        return whole_json(self.state / "plan.json")
 
     def records(self, stage: str) -> set[str]:
         return {name for name in (self.state / stage).names() if not name.startswith(".")}
 
     def applied_corrections(self) -> dict[str, Any]:
-        return dict(self.manifest.read_json({}).get("corrections", {}))
+        return dict(self.provenance().get("corrections", {}))
 
     def is_finished(self, stage: str) -> bool:
         return not self.has_lost_product(stage) and set(self.expected().get(stage, [None])) <= self.records(stage)
@@ -148,19 +174,19 @@ class RunFolder:
             stages[stage] = {"done": done, "failed": len(failed), "left": len(names) - done - len(failed)}
             failures += [failure_of(self.state / stage / name) for name in failed]
         complete = bool(expected) and not any(counts["failed"] or counts["left"] for counts in stages.values())
-        errors = self.state.each(lambda failure: failure.read_json(None), failures)
+        errors = self.state.each(whole_json, failures)
         return {"complete": complete, "stages": stages, "errors": list(filter(None, errors))}
 
 
-def _recency(manifest: Location) -> tuple[int, int]:
+def _recency(tables: Location) -> tuple[int, int]:
     """Release 0.5.0 did not number its publications, but a ledger only ever grows."""
     import pyarrow.parquet as pq
 
-    ledger, ids = manifest.parent / "ledger", 0
-    for name in filter(PART.fullmatch, ledger.names()):
-        with (ledger / name).open() as part:
+    ledger, ids = tables / "ledger", 0
+    for file in filter(is_whole, (ledger / name for name in filter(PART.fullmatch, ledger.names()))):
+        with file.open() as part:
             ids += pq.read_metadata(part).num_rows
-    return manifest.read_json().get("number", 0), ids
+    return whole_json(tables / MANIFEST).get("number", 0), ids
 
 
 def failure_of(record: Location) -> Location:

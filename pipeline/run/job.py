@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -28,11 +28,14 @@ from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, LonLatBox, box_on_ground
 from pipeline.run.folder import PUBLIC_TABLES, STAGES, RunFolder, record_failure
 from pipeline.run.lost_sheets import Entry, check_lost, kept_outside, lost_sheets
+from pipeline.run.mend import mend
 from pipeline.run.settings import Settings
 from pipeline.run.units import VERSIONS, record_of
+from pipeline.run.workers import wait_until
 from pipeline.segment.models import ModelFiles
 from pipeline.storage.disk import OnDisk
 from pipeline.storage.location import Address, Location, locate
+from pipeline.storage.whole import whole_json
 
 log = logging.getLogger(__name__)
 MAX_PIXELS = 2e12  # Over all sheets: about eighty editions of Switzerland.
@@ -150,13 +153,13 @@ class Job:
                 base = fetch_base_weights()
                 copies[files.base / base.name] = base
             for copy, source in copies.items():
-                if not copy.exists():
+                if copy.parent.sizes([copy.name]).get(copy.name) != source.stat().st_size:
                     copy.write(source.read_bytes())
 
 
 def check_job(catalogue: Address, out: Address, settings: Settings) -> Job:
     folder = RunFolder(locate(out).absolute())
-    archive = read_archive(catalogue, folder.description() and (folder.state / _HEADERS).read_json({}))
+    archive = read_archive(catalogue, folder.description() and whole_json(folder.state / _HEADERS))
     archive.problems.refuse()
     return job_for(archive, catalogue, folder, settings)
 
@@ -255,13 +258,15 @@ def describe(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> None:
 
 @contextmanager
 def claimed(job: Job) -> Iterator[Callable[[], bool]]:
-    """Lock the folder, as `RunFolder.locked` does, for this job."""
+    """Lock the folder, as `RunFolder.locked` does, for this job, and mend it."""
     folder = job.folder
     had_folder = isinstance(folder.path, OnDisk) and folder.path.path.exists()
     with folder.locked() as is_safe:
         stored = folder.description()
         if stored and Grid(stored["crs"], stored["resolution_m"]) != job.grid:
             raise RunAtWork(f"{folder.path}: another run has just made it. Repeat the command.")
+        if stored:
+            mend(folder, job.grid, job.settings.bbox, job.layers, partial(wait_until, is_safe))
         if stored and job.headers.is_changed:
             remember_headers(job)
         try:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 
 from pipeline.cube.layout import finish_layout
-from pipeline.errors import DiskFull, WorkFailed
+from pipeline.errors import DamagedFile, DiskFull, WorkFailed
 from pipeline.report.page import report_writer
 from pipeline.run.folder import failed_among, record_failure
 from pipeline.run.job import Job
@@ -77,7 +77,12 @@ class Stages:
     def stitch(self) -> None:
         if not (record := self.plan.tables_record).exists():
             with self._noting_failure(record), self._progress("stitch", 0, None) as advance:
-                stitch(self.plan, self.workers, advance)
+                try:
+                    stitch(self.plan, self.workers, advance)
+                except DamagedFile:  # If it is one of the drafts, they can all be made again.
+                    self.workers.check()
+                    (self.job.folder.state / "places").remove_tree()
+                    stitch(self.plan, self.workers, advance)
 
     def overviews(self) -> None:
         levels = self.plan.overview_units()

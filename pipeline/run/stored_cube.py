@@ -8,6 +8,7 @@ from pipeline.catalogue.sheet import scale_on_grid
 from pipeline.cube.store import Cube
 from pipeline.errors import BadRunFolder
 from pipeline.grid import Grid
+from pipeline.run.damage import in_cube
 from pipeline.run.folder import RunFolder
 
 
@@ -16,6 +17,8 @@ class StoredCube:
         stored, ingest = folder.existing(), folder.status()["stages"]["ingest"]
         if ingest["left"] or ingest["failed"] or not ingest["done"]:
             raise BadRunFolder(f"{folder.path}: its cube is not complete. Repeat its `mapstrata run` first.")
+        for damage in in_cube(folder):
+            raise BadRunFolder(f"{damage.file}: damaged or missing. Repeat the run's `mapstrata run` first.")
         self.grid, self.cube = Grid(stored["crs"], stored["resolution_m"]), Cube(folder.cube)
         self._sheets = {entry["id"]: entry for entry in stored["sheets"]}
 

@@ -8,10 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from pipeline.errors import BadRunFolder, DamagedFile
+from pipeline.run.folder import MANIFEST, RunFolder
 from pipeline.stitch.identity import Claims, best_claims
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.tables.geoparquet import Bounds, as_frame, group_bounds, joined, meets, ranges, scan
+from pipeline.storage.whole import not_whole
+from pipeline.tables.geoparquet import Bounds, as_frame, group_bounds, joined, meets, opened, ranges, scan
 from pipeline.tables.parts import ROWS_A_PART
 from pipeline.tables.publish import Publication
 
@@ -31,8 +34,34 @@ class Ledger:
 
 
 def _footer(part: Location) -> pq.FileMetaData:
-    with part.open() as file:
-        return pq.read_metadata(file)
+    with opened(part) as stored:
+        return stored.metadata
+
+
+def restore_ledger(folder: RunFolder, tables: Publication) -> None:
+    """Fill the gaps in the current one from its spare copy, its buildings, and the ledgers before it."""
+    spare = Publication(folder.spare / tables.path.name).parts("ledger")
+    listed = folder.provenance().get("private", {}).get("ledger", ())
+    has_spare = len(spare) >= max(len(listed), 1) and not not_whole(folder.spare, spare)
+    if not has_spare and tables.damaged(folder, "buildings"):
+        raise BadRunFolder(
+            f"{tables.path}: its ledger and its buildings are both damaged, and nothing else has their ids. Restore "
+            f"one from a backup, or delete {folder.tables} and {folder.spare} to number the buildings afresh."
+        )
+    earlier = [Publication(folder.tables / name) for name in sorted(folder.tables.names() - {tables.path.name})]
+    own, known = tables.parts("ledger"), np.zeros(0, np.int64)
+    others = [part for other in earlier if (other.path / MANIFEST).exists() for part in other.parts("ledger")]
+    for part in (*own, *spare, *tables.uncorrected("buildings"), *others):
+        try:
+            rows = read_rows(part, KEPT)
+        except DamagedFile:
+            if part in own:
+                part.remove()
+            continue
+        rows = rows.filter(~np.isin(rows["building_id"].to_numpy(), known))
+        if len(rows) and part not in own:
+            write_rows(tables.path / "ledger" / f"part-restored-{len(known)}.parquet", rows)
+        known = np.r_[known, rows["building_id"].to_numpy()]
 
 
 def claim_ids(buildings: Location, observations: Location, parts: Sequence[Location], bounds: Bounds) -> Claims:

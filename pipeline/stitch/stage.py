@@ -36,7 +36,7 @@ def stitch(plan: Plan, workers: Workers, on_task: Callable[[], object] = lambda:
     compute([task(writer) for writer in writers])
     write_rows(new.new_parts("missing", 1)[0], as_rows(_missing_ground(plan)))
     write_rows(new.new_parts(PROCESSED, 1)[0], as_rows(_processed_ground(plan)))
-    earlier, kept = runs_outside(folder.manifest.read_json({}), job.settings.bbox), (0, 0)
+    earlier, kept = runs_outside(folder.provenance(), job.settings.bbox), (0, 0)
     if previous and earlier:
         kept = _keep(Rest(new, previous, job.area, job.grid), job, compute)
     missing = sum(len(read_rows(part)) for part in new.parts("missing"))

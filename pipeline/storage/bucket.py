@@ -4,7 +4,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -130,6 +130,10 @@ class InBucket(Location):
 
     def stamps(self) -> dict[str, str]:
         return {o["path"].rpartition("/")[2]: f"{o['size']} {o['e_tag']}" for o in self._listing()["objects"]}
+
+    def sizes(self, names: Iterable[str]) -> dict[str, int]:
+        found = {own["path"].rpartition("/")[2]: own["size"] for own in self._listing()["objects"]}
+        return {name: found[name] for name in names if name in found}
 
     def walk(self) -> Iterator[str]:
         with self._request() as client:

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +98,13 @@ class OnDisk(Location):
     def stamps(self) -> dict[str, str]:
         stats = ((entry.name, entry.stat()) for entry in os.scandir(self.path) if entry.is_file())
         return {name: f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" for name, stat in stats}
+
+    def sizes(self, names: Iterable[str]) -> dict[str, int]:
+        found = {}
+        for name in names:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                found[name] = os.path.getsize(self.path / name)
+        return found
 
     def walk(self) -> Iterator[str]:
         for folder, _, names in os.walk(self.path):

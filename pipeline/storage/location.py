@@ -70,6 +70,10 @@ class Location(ABC):
         """For each file directly inside, something that changes when it does."""
 
     @abstractmethod
+    def sizes(self, names: Iterable[str]) -> dict[str, int]:
+        """In bytes, of those of these files that are directly inside."""
+
+    @abstractmethod
     def walk(self) -> Iterator[str]:
         """The relative paths of all files inside."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.errors import WorkFailed
+from pipeline.errors import DamagedFile
 from pipeline.storage.location import Location
 
 ROWS_A_GROUP = 50_000
@@ -23,6 +23,10 @@ def write_rows(file: Location, rows: pa.Table) -> None:
 
 def read_rows(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(file.read())).read(columns, use_threads=False)
-    except pa.ArrowInvalid as error:
-        raise WorkFailed(f"{file}: damaged ({error}). Delete it, and it will be made again.") from error
+        content = file.read()
+    except FileNotFoundError as error:
+        raise DamagedFile(f"{file}: missing. Repeat the run, which makes it again.") from error
+    try:
+        return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise DamagedFile(f"{file}: damaged ({error}). Delete it and repeat the run, which makes it again.") from error

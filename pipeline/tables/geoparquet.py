@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import geopandas as gpd
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
+from pipeline.errors import BadRunFolder
 from pipeline.storage.location import Location
 
 Bounds = Sequence[float]  # West, south, east, north.
@@ -79,13 +81,23 @@ def meets(boxes: np.ndarray, bounds: Bounds) -> np.ndarray:
     return np.asarray((boxes[0] <= east) & (boxes[2] >= west) & (boxes[1] <= north) & (boxes[3] >= south))
 
 
+@contextmanager
+def opened(part: Location) -> Iterator[pq.ParquetFile]:
+    with part.open() as file:
+        try:
+            yield pq.ParquetFile(file)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise BadRunFolder(
+                f"{part}: damaged ({error}). Delete it, and repeat the run's `mapstrata run` to have it made again."
+            ) from error
+
+
 def scan(
     parts: Sequence[Location], bounds: Bounds | None = None, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
     """A row group at a time, and at least one table of each part. With `bounds`, the rows whose boxes touch them."""
     for part in parts:
-        with part.open() as file:
-            stored = pq.ParquetFile(file)
+        with opened(part) as stored:
             groups = np.arange(stored.num_row_groups)
             if bounds is not None:
                 groups = groups[meets(group_bounds(stored.metadata), bounds)]
@@ -104,8 +116,7 @@ def rows_with(parts: Sequence[Location], column: str, values: np.ndarray) -> pa.
     """Of a row group that has none of the values, only that column is read."""
     found = []
     for part in parts:
-        with part.open() as file:
-            stored = pq.ParquetFile(file)
+        with opened(part) as stored:
             found.append(stored.read_row_groups([]))
             for group, (least, most) in enumerate(ranges(stored.metadata, column)):
                 if ((least <= values) & (values <= most)).any():

@@ -12,7 +12,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
@@ -22,7 +21,7 @@ from pipeline.run.folder import PUBLIC_TABLES
 from pipeline.stitch.graph import components
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
-from pipeline.tables.geoparquet import as_frame, as_rows, joined, scan
+from pipeline.tables.geoparquet import as_frame, as_rows, joined, opened, scan
 from pipeline.tables.parts import with_column
 from pipeline.tables.processed import read_processed
 from pipeline.tables.publish import PROCESSED, Publication
@@ -91,8 +90,8 @@ class Rest:
         return self.new.path / table / f"{_KEPT}{number:05}-{self.new.path.name}.parquet"
 
     def _empty(self, table: str) -> pa.Table:
-        with self._own(table)[0].open() as file:
-            return pq.read_schema(file).empty_table()
+        with opened(self._own(table)[0]) as stored:
+            return stored.schema_arrow.empty_table()
 
     def _keep_part(self, table: str, number: int, part: Location, replaced: Ids, fresh: Ids) -> None:
         rows, empty = read_rows(part), self._empty(table)

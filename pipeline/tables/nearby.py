@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import shapely
 
 from pipeline.stitch.dating import YEARS
 from pipeline.storage.location import Location
-from pipeline.tables.geoparquet import group_bounds
+from pipeline.tables.geoparquet import group_bounds, opened
 
 _COLUMNS = ["building_id", "geometry", *YEARS, "confidence", "flags"]
 
@@ -18,8 +17,7 @@ def nearby(buildings: Sequence[Location], index: shapely.STRtree, reach_m: float
     """A building's row for each indexed shape within reach of it, with that `asker`'s number and the `distance_m`."""
     shapes, pad = index.geometries, np.array([[-reach_m], [-reach_m], [reach_m], [reach_m]])
     for part in buildings:
-        with part.open() as file:
-            stored = pq.ParquetFile(file)
+        with opened(part) as stored:
             for group, box in enumerate(shapely.box(*group_bounds(stored.metadata) + pad)):
                 if not len(index.query(box)):
                     continue

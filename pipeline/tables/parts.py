@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
+from pipeline.storage.whole import is_whole
 from pipeline.tables.geoparquet import joined
 from pipeline.tables.publish import Publication
 
@@ -36,7 +37,7 @@ def part_writers(publication: Publication, table: str, drafts: Sequence[Draft]) 
 
 
 def _write_part(part: Location, drafts: list[Draft]) -> None:
-    if not part.exists():
+    if not is_whole(part):
         write_rows(part, joined([draft.finish(read_rows(draft.file)) for draft in drafts]))
 
 

@@ -6,11 +6,13 @@ from typing import Any
 
 from pipeline.errors import BadRunFolder
 from pipeline.files import fingerprint
-from pipeline.run.folder import FORMAT, PART, PUBLIC_TABLES, RunFolder
+from pipeline.run.folder import FORMAT, MANIFEST, PART, PUBLIC_TABLES, RunFolder
 from pipeline.storage.disk import OnDisk
 from pipeline.storage.location import Location
+from pipeline.storage.whole import not_whole
 
-PROCESSED = "processed"  # A table that, like the ledger, has no public name.
+PROCESSED = "processed"
+PRIVATE_TABLES = ("ledger", PROCESSED)  # They have no public names.
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,22 @@ class Publication:
 
     @classmethod
     def current(cls, folder: RunFolder) -> "Publication | None":
-        link = folder.tables / "current"
-        if isinstance(link, OnDisk) and link.path.is_symlink() and link.path.exists():
-            return cls(folder.tables / link.path.readlink().name)
-        manifest = folder.manifest.read_json(None)
-        return None if manifest is None else cls(folder.tables / manifest.get("folder", "current"))
+        return cls(folder.tables / name) if (name := folder.current_tables()) else None
 
     @classmethod
     def required(cls, folder: RunFolder) -> "Publication":
-        if not (current := cls.current(folder)) or not current.parts("buildings"):
+        if not (current := cls.current(folder)):
             raise BadRunFolder(f"{folder.path}: the run has no tables yet. Finish it by repeating its `mapstrata run`.")
+        return current
+
+    @classmethod
+    def whole(cls, folder: RunFolder, *tables: str) -> "Publication":
+        """The current one, for reading these tables, or else all."""
+        current = cls.required(folder)
+        if files := not_whole(current.path, [current.path / MANIFEST]) or current.damaged(folder, *tables):
+            raise BadRunFolder(
+                f"{files[0]}: damaged or missing. Repeat the run's `mapstrata run` to have it made again."
+            )
         return current
 
     @classmethod
@@ -41,6 +49,18 @@ class Publication:
 
     def parts(self, table: str) -> list[Location]:
         return [self.path / table / name for name in sorted((self.path / table).names()) if PART.fullmatch(name)]
+
+    def damaged(self, folder: RunFolder, *tables: str) -> list[Location]:
+        """Of the current one: the files of these tables, or else all its files, that are missing or cut short."""
+        manifest, layers = folder.provenance(), [f"layers/{name}" for name in folder.published_layers()]
+        listed, files = manifest.get("tables", {}) | manifest.get("private", {}), []
+        for table in tables or (*PUBLIC_TABLES, *PRIVATE_TABLES, *layers):
+            for own in (table, f"uncorrected/{table}"):
+                files += [self.path / own / file.rpartition("/")[2] for file in listed.get(own, ())]
+            if table not in listed:  # Earlier releases listed fewer files, or none, and had fewer tables.
+                is_needed = table in ("buildings", "observations", "ledger", *layers)
+                files += self.parts(table) or self.new_parts(table, 1) * is_needed
+        return not_whole(self.path, files if tables else [self.path / MANIFEST, *files])
 
     def kept_aside(self, table: str) -> Location:
         """The folder for those of its files that corrections have replaced."""
@@ -58,16 +78,17 @@ class Publication:
 
 
 def publish(folder: RunFolder, new: Publication, previous: Publication | None, provenance: dict[str, Any]) -> None:
-    layers = dict(provenance["layers"])
+    layers, earlier = dict(provenance["layers"]), folder.provenance()
     # A layer that this run had no model for stays as an earlier run left it.
     for name in set(folder.published_layers()) - set(layers) if previous else ():
         for part in previous.parts(f"layers/{name}"):  # type: ignore[union-attr]
             part.copy(new.path / f"layers/{name}" / part.name)
-        layers[name] = folder.manifest.read_json()["layers"][name] | {"from_earlier_run": True}
+        layers[name] = earlier.get("layers", {}).get(name, {}) | {"from_earlier_run": True}
     parts = {table: new.parts(table) for table in (*PUBLIC_TABLES, *(f"layers/{name}" for name in sorted(layers)))}
-    files = {table: [f"tables/{new.path.name}/{table}/{part.name}" for part in own] for table, own in parts.items()}
-    number = folder.manifest.read_json({}).get("number", 0) + 1
-    head = {"mapstrata_format": FORMAT, "folder": new.path.name, "number": number, "tables": files}
+    private = {table: new.parts(table) for table in (*PRIVATE_TABLES, *(f"uncorrected/{own}" for own in PUBLIC_TABLES))}
+    head = {"mapstrata_format": FORMAT, "folder": new.path.name, "number": earlier.get("number", 0) + 1}
+    for kind, tables in (("tables", parts), ("private", private)):
+        head[kind] = {t: [f"tables/{new.path.name}/{t}/{part.name}" for part in own] for t, own in tables.items()}
     manifest = json.dumps(head | provenance | head | {"layers": layers}, indent=1).encode()
     has_links = isinstance(folder.path, OnDisk) and (folder.path / "tables").can_link()
     for table in parts:
@@ -75,7 +96,7 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
             _carry_over(previous.path / table, (new.path if has_links else folder.path) / table)
         if has_links:  # In a copy that followed its links, the public folder is about to be replaced by one.
             _carry_over(folder.path / table, new.path / table)
-    (new.path / "manifest.json").write(manifest)
+    (new.path / MANIFEST).write(manifest)
     if isinstance(folder.path, OnDisk) and has_links:
         (folder.path / "tables/current").link(new.path.name)
         for table in parts:
@@ -84,9 +105,18 @@ def publish(folder: RunFolder, new: Publication, previous: Publication | None, p
         (folder.tables / "current/manifest.json").write(manifest)
         for table, own in parts.items():
             _mirror(own, folder.path / table)
+    _keep_spare(folder.spare, new, manifest)
     # The previous tables stay, for readers who are in the middle of them.
     for stale in folder.tables.names() - {"current", new.path.name, previous and previous.path.name}:
         (folder.tables / stale).remove_tree()
+
+
+def _keep_spare(spare: Location, new: Publication, manifest: bytes) -> None:
+    """So that the ids outlast the loss of `tables/`."""
+    spare.each(lambda part: part.copy(spare / new.path.name / "ledger" / part.name), new.parts("ledger"))
+    (spare / new.path.name / MANIFEST).write(manifest)
+    for stale in spare.names() - {new.path.name, "run.json"}:
+        (spare / stale).remove_tree()
 
 
 def _carry_over(old: Location, new: Location) -> None:

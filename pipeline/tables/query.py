@@ -89,8 +89,8 @@ def query(out: Address, **conditions: Any) -> gpd.GeoDataFrame:
 
 def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -> Iterator[gpd.GeoDataFrame]:
     """The answer in parts, at least one. Only the row groups that can hold some of it, `near` that shape, are read."""
-    folder = RunFolder(out)
-    run, tables = folder.existing(), Publication.required(folder)
+    folder, read = RunFolder(out), ["buildings", *["observations"] * (asked.standing_in is not None)]
+    run, tables = folder.existing(), Publication.whole(folder, *read)
     places = list(_places(asked, run))
     hint = min([*places, *filter(None, [near])], key=lambda place: shapely.envelope(place).area, default=None)
     pad = _DRIFT_M * np.array([-1, -1, 1, 1]) * (asked.standing_in is not None)

@@ -144,7 +144,7 @@ def test_bad_input_is_one_line(mapstrata, out, tmp_path):
         said = [mapstrata("review", out, "--port", taken.getsockname()[1]), mapstrata("review", tmp_path / "none")]
     shutil.rmtree(out / "tables")
     said.append(mapstrata("review", out))
-    for (code, _, error), cause in zip(said, ("another --port", "no run is there", "no tables yet"), strict=True):
+    for (code, _, error), cause in zip(said, ("another --port", "no run is there", "or missing"), strict=True):
         assert code == 2 and cause in error and error.count("\n") == 1
 
 

@@ -56,8 +56,9 @@ def test_corrections_outlast_other_results_and_other_ids_and_the_unmatched_are_l
     places, folder = query(out).set_index("building_id").centroid, RunFolder(out)
     lost = Book(folder).corrections[gone].model_copy(update={"outline": shapely.box(0, 0, 9, 9).wkt, "building_id": 1})
     (folder.corrections / lost.name).write(lost.model_dump_json().encode())
-    shutil.rmtree(out / "tables/current/ledger")
     west, south, east, north = query(out).to_crs(4326).total_bounds
+    for ledgers in ("tables", "state/spare"):
+        shutil.rmtree(out / ledgers)
     run_serially(catalogue, out, bbox=(west, south + (north - south) / 9, east, north + 1e-3))
     run_serially(catalogue, out)
     after = query(out)

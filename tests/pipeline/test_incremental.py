@@ -151,15 +151,15 @@ def test_a_chunk_that_always_fails_is_set_aside_and_only_it_is_retried(tmp_path,
     ingest(tmp_path, ["a.tif,1900", "b.tif,1900"])
     catalogue, folder = tmp_path / "c.csv", RunFolder(out := tmp_path / "out")
     whole = (stored := out / "cube.zarr/pixels/c/0/0/0/0").read_bytes()
-    stored.write_bytes(b"damaged")
+    stored.write_bytes(whole[:5000] + bytes(8) + whole[5008:])  # Of the same size, so it is found only by reading.
     with pytest.raises(DamagedCube, match="its 1900 is damaged"):
         run_serially(catalogue, out)
     assert folder.status()["stages"]["segment"] == {"done": 1, "failed": 1, "left": 0}
     missing, before, records = gpd.read_parquet(out / "missing"), query(out), (folder.state / "segment").stamps()
     assert len(missing) == 1 and len(before) > 3 and not before.intersects(missing.geometry[0]).any()
 
-    stored.write_bytes(whole)
     run_serially(catalogue, out)
+    assert stored.read_bytes() == whole
     added = (after := query(out))[~after["building_id"].isin(before["building_id"])]
     assert folder.status()["complete"] and gpd.read_parquet(out / "missing").empty
     assert after.head(len(before)).equals(before) and len(added) == len(before)

@@ -110,6 +110,13 @@ def test_a_layer_outlasts_a_run_without_its_model_and_comes_back_when_deleted(ma
         assert gpd.read_parquet(out / "layers/marsh").equals(before) and RunFolder(out).records("segment") == records
 
 
+def test_a_damaged_layer_is_not_carried_on_by_a_run_without_its_model(mapped, tmp_path):
+    out, catalogue = shutil.copytree(mapped / "out", tmp_path / "out", symlinks=True), mapped / "scans/catalogue.csv"
+    (out / "layers/marsh/part-0.parquet").write_bytes(b"PAR1")
+    with pytest.raises(BadInput, match="Give that --model, or delete .*layers/marsh"):
+        run_serially(catalogue, out)
+
+
 def test_a_users_own_folder_is_not_replaced_by_a_layer(finished, catalogue, marsh_model, tmp_path):
     out = shutil.copytree(finished, tmp_path / "out", symlinks=True)
     (out / "layers/marsh").mkdir(parents=True)

@@ -26,6 +26,7 @@ def test_a_disk_and_a_bucket_behave_alike(anywhere):
     file.copy(other)
     assert file.parent.stamps().keys() == stamps.keys() == {"b c.json"} and file.parent.stamps() != stamps
     assert anywhere.names() == {"a", "ab"} and not (anywhere / "a").exists()
+    assert file.parent.sizes([file.name, "lost"]) == {file.name: 6} and not (anywhere / "lost").sizes([file.name])
     with other.open() as opened:
         assert (opened.seek(-2, 2), opened.read()) == (4, b"2]")
     (anywhere / "a").remove_tree()
