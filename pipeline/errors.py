@@ -15,6 +15,10 @@ class UnreadableScan(BadScan):
     """The file is damaged or out of reach. In a run it fails alone."""
 
 
+class NotGeoreferenced(BadScan):
+    pass
+
+
 class BadSettings(BadInput):
     pass
 

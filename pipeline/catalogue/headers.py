@@ -11,7 +11,7 @@ import requests
 from affine import Affine
 
 from model_core.errors import BadInput
-from pipeline.catalogue.rows import Row
+from pipeline.catalogue.rows import PIXELS, Row
 from pipeline.errors import StoreFailed, UnreadableScan
 from pipeline.files import fingerprint
 from pipeline.scans.placement import Placement, read_placement
@@ -44,10 +44,16 @@ class Headers:
         stamp = _web_stamp(row.location) if _is_on_the_web(row) else self._stamps.get((folder, name))
         if stamp and is_remote:
             new |= {"first": entry.get("first", stamp), "latest": stamp}
-        files = (family := self._families.get((folder, _family(name)))) and fingerprint(_VERSION, family, row.crs)
-        if not files or files != entry.get("files"):
+        family, corners = self._families.get((folder, _family(name))), fingerprint(row.neatline, row.neatline_crs)
+        # Nothing lists the files beside a scan on the web, but one that has none is too costly to place every time.
+        family = family or (stamp if "corners" in entry else None)
+        files = family and fingerprint(_VERSION, family, row.crs)
+        if not files or files != entry.get("files") or entry.get("corners", corners) != corners:
             try:
-                own = read_placement(row.location, row.crs)
+                outline = None if row.neatline_crs == PIXELS else row.outline
+                own = read_placement(row.location, row.crs, outline, row.neatline_crs)
+                new.pop("corners", None)
+                new |= {"corners": corners} if own.by_neatline else {}
                 listed = [own.crs, list(own.size_xy), list(own.transform)[:6], [*map(list, own.points)], own.neatline]
                 new |= {"files": files, "crs": row.crs, "placement": listed}
             except UnreadableScan:
@@ -57,7 +63,14 @@ class Headers:
                 log.warning("%s cannot be opened just now, and is taken to be unchanged", row.source)
         crs, size, transform, points, neatline = new["placement"]
         points = tuple(map(tuple, points))
-        place = Placement(crs=crs, size_xy=tuple(size), transform=Affine(*transform), points=points, neatline=neatline)
+        place = Placement(
+            crs=crs,
+            size_xy=tuple(size),
+            transform=Affine(*transform),
+            points=points,
+            neatline=neatline,
+            by_neatline="corners" in new,
+        )
         if new != entry:
             self.entries[key], self.is_changed = new, True
         return place, new["latest"] if new.get("first") != new.get("latest") else None

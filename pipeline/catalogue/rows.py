@@ -13,6 +13,7 @@ from typing import TypeVar
 import shapely
 from pyproj import CRS
 from pyproj.exceptions import CRSError
+from shapely.geometry.base import BaseGeometry
 
 from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadCatalogue, Problems
@@ -47,6 +48,13 @@ class Row:
     def source(self) -> str:
         """The location as it may be shown and stored."""
         return public(self.location)
+
+    @property
+    def outline(self) -> BaseGeometry | None:
+        """The neatline, in its own CRS."""
+        if isinstance(self.neatline, str):
+            return shapely.from_wkt(self.neatline).buffer(0)
+        return shapely.box(*self.neatline) if self.neatline else None
 
 
 def read_rows(catalogue: Address, problems: Problems | None = None) -> list[Row]:

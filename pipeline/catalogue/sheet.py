@@ -62,10 +62,9 @@ class Sheet:
     @cached_property
     def neatline(self) -> BaseGeometry | None:
         """As the catalogue or else the scan's file states it, in the sheet's CRS."""
-        if not (stated := self.row.neatline or self.placement.neatline):
-            return None
-        shape = shapely.from_wkt(stated).buffer(0) if isinstance(stated, str) else shapely.box(*stated)
-        if not (crs := self.row.neatline and self.row.neatline_crs):
+        if (shape := self.row.outline) is None:
+            return shapely.from_wkt(self.placement.neatline).buffer(0) if self.placement.neatline else None
+        if not (crs := self.row.neatline_crs):
             return shape
         return self.placement.on_ground(shape) if crs == PIXELS else reprojected(shape, crs, self.crs)
 

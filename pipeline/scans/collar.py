@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import find_objects, label, maximum_filter1d, uniform_filter1d
 
+OVERVIEW_PX = 2560  # The longest side of an image that is searched.
 _DEEPEST = 0.42  # A collar's share of the scan, on any one side.
 _LEAST_MAP = 0.3  # The map's share of the scan's area.
 _STRETCH_PX = 24  # A line is followed in stretches of this length.
@@ -50,11 +51,8 @@ class _Line:
 
 def find_neatline(image: NDArray[np.uint8]) -> NDArray[np.float64] | None:
     """The x and y of the corners of the map in an RGB image, if it has a clear collar."""
-    grey = np.minimum(np.minimum(image[..., 0], image[..., 1]), image[..., 2])
-    if min(grey.shape) < 8 * _STRETCH_PX:
-        return None
-    for upright, back in _uprights(grey):
-        ink = cv2.morphologyEx(cv2.GaussianBlur(upright, (3, 3), 0.7), cv2.MORPH_GRADIENT, np.ones((3, 3))) > _INK
+    for upright, back in _uprights(image):
+        ink = _ink(upright)
         if lines := _frame(upright, ink) or _moats(ink):
             if max(line.depth for line in lines) < 2 * _MOAT_PX:
                 return None  # A rim with no room for a legend.
@@ -62,8 +60,30 @@ def find_neatline(image: NDArray[np.uint8]) -> NDArray[np.float64] | None:
     return None
 
 
-def _uprights(grey: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    """The scan as it is, and then turned so that its longest lines are level; each with the way back."""
+def possible_sides(image: NDArray[np.uint8]) -> Iterator[list[list[NDArray[np.float64]]]]:
+    """For the top, right, bottom and left: the edges that may be the neatline's, each as its two ends, clockwise.
+
+    First on the scan as it is, and then once more if it lies askew.
+    """
+    for upright, back in _uprights(image):
+        ink, sides = _ink(upright), []
+        for side in range(4):
+            length = upright.shape[1 - side % 2]
+            lines = _possible_lines(upright, ink, side)
+            ends = [[_unturned(x, line.at(x), side, upright.shape) for x in (0, length)] for line in lines]
+            sides.append([np.asarray(cv2.transform(np.array([pair], float), back)[0], float) for pair in ends])
+        yield sides
+
+
+def _ink(grey: NDArray[Any]) -> NDArray[np.bool_]:
+    return cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0.7), cv2.MORPH_GRADIENT, np.ones((3, 3))) > _INK
+
+
+def _uprights(image: NDArray[np.uint8]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """The scan in grey as it is, and then turned so that its longest lines are level; each with the way back."""
+    grey = np.minimum(np.minimum(image[..., 0], image[..., 1]), image[..., 2])
+    if min(grey.shape) < 8 * _STRETCH_PX:
+        return
     yield grey, np.eye(2, 3)
     small = cv2.resize(grey, None, fx=(zoom := min(900 / max(grey.shape), 1)), fy=zoom, interpolation=cv2.INTER_AREA)
     if (segments := cv2.createLineSegmentDetector().detect(small)[0]) is None:
@@ -77,24 +97,32 @@ def _uprights(grey: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]
 
 
 def _corners(lines: list[_Line], shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Side n is the top of the image after n quarter turns to the left."""
     corners = []
     for side, line in enumerate(lines):
         before, x = lines[side - 1], 0.0
         for _ in range(4):
             x = before.at(len(before.drawn) - (y := line.at(x)))
-        corners.append([(x, y), (shape[1] - y, x), (shape[1] - x, shape[0] - y), (y, shape[0] - x)][side])
+        corners.append(_unturned(x, y, side, shape))
     return np.array(corners)
+
+
+def _unturned(x: float, y: float, side: int, shape: tuple[int, ...]) -> tuple[float, float]:
+    """Side n is the top of the image after n quarter turns to the left."""
+    return [(x, y), (shape[1] - y, x), (shape[1] - x, shape[0] - y), (y, shape[0] - x)][side]
+
+
+def _possible_lines(grey: NDArray[Any], ink: NDArray[np.bool_], side: int) -> Iterator[_Line]:
+    height, width = grey.shape
+    usual = ink[height // 4 : -height // 4, width // 4 : -width // 4].mean()
+    return (line for line in _lines(np.rot90(grey, side)) if _may_be_neatline(line, np.rot90(ink, side), usual))
 
 
 def _frame(grey: NDArray[Any], ink: NDArray[np.bool_]) -> list[_Line] | None:
     """The innermost four lines that end where they meet. Those of a grid run on, and have map on both sides."""
     height, width = grey.shape
-    usual = ink[height // 4 : -height // 4, width // 4 : -width // 4].mean()
     sides = []
     for side in range(4):
-        near = (line for line in _lines(np.rot90(grey, side)) if _may_be_neatline(line, np.rot90(ink, side), usual))
-        sides.append(list(islice(near, _LINES_A_SIDE)))
+        sides.append(list(islice(_possible_lines(grey, ink, side), _LINES_A_SIDE)))
         if not sides[-1]:
             return None
     runs_on = {

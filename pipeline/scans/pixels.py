@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
+from math import ceil
 from typing import Any
 
 import cv2
@@ -24,6 +25,7 @@ from pipeline.storage.s3_settings import BadS3Settings, gdal_options
 
 _MARGIN_PX = 49
 _KEPT_OPEN = 16
+_STRIP_PX = 512
 _MOST_READ_PIXELS = 5 * 10**7  # Beyond this GDAL reduces as it reads, which is slower and needs no memory.
 _GDAL = {
     "GDAL_CACHEMAX": 256 * 2**20,
@@ -111,6 +113,20 @@ class ScanPixels:
             return reduced(rgb, shape), None
         rgb[~opaque] = 255
         return reduced(rgb, shape), reduced(opaque * np.uint8(255), shape) > 127
+
+    def overview(self, step: int) -> tuple[NDArray[np.uint8], float]:
+        """The scan reduced by `step`, and the share of it that is not transparent.
+
+        It is made from every pixel, and not from the file's own overviews, so that damage anywhere shows now.
+        """
+        (height, width), rows = self._scan.shape, ceil(_STRIP_PX / step) * step
+        strips, clear = [], 0
+        for top in range(0, height, rows):
+            rgb, opaque = self.read(Window(0, top, width, min(rows, height - top)))
+            clear += 0 if opaque is None else opaque.size - int(np.count_nonzero(opaque))
+            if min(shape := (len(rgb) // step, width // step)):
+                strips.append(reduced(rgb[: shape[0] * step, : shape[1] * step], shape))
+        return np.concatenate(strips), round(1 - clear / (width * height), 3)
 
     def _colours(self, window: Window, shape: tuple[int, int]) -> NDArray[np.uint8]:
         if self._is_palette:

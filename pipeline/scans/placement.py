@@ -16,7 +16,9 @@ from shapely.geometry.base import BaseGeometry
 
 from pipeline.catalogue.rows import parse_crs
 from pipeline.catalogue.secrets import public
-from pipeline.errors import BadCatalogue, BadScan
+from pipeline.errors import BadCatalogue, BadScan, NotGeoreferenced
+from pipeline.scans.by_neatline import points_by_neatline
+from pipeline.scans.corners import NoSureNeatline
 from pipeline.scans.pixels import open_scan
 from pipeline.spreadsheet import parse_number, read_table
 
@@ -33,6 +35,7 @@ class Placement:
     transform: Affine
     points: tuple[Point, ...] = ()  # Control points that bend away from `transform`, which is then only their mean.
     neatline: str | None = None  # WKT in `crs`, as OziExplorer and GeoPDF files carry it.
+    by_neatline: bool = False  # Whether it was worked out from the neatline that the catalogue states.
 
     def to_ground(self, pixels_xy: NDArray[Any]) -> NDArray[np.float64]:
         if not self.points:
@@ -55,8 +58,10 @@ class Placement:
         return self.on_ground(shapely.box(0, 0, *self.size_xy))
 
 
-def read_placement(location: str, crs: str | None) -> Placement:
-    """`crs` overrides the file's own."""
+def read_placement(
+    location: str, crs: str | None, outline: BaseGeometry | None = None, outline_crs: str | None = None
+) -> Placement:
+    """`crs` overrides the file's own. `outline` is the neatline on the ground, for a scan that nothing else places."""
     name = public(location)
     points: tuple[Point, ...] = ()
     with open_scan(location) as scan:
@@ -78,14 +83,28 @@ def read_placement(location: str, crs: str | None) -> Placement:
             points, found_crs = _read_points(listed)
     if points:
         transform, points = _fitted(points, name)
-    if transform.is_identity or transform.is_degenerate:
-        raise BadScan(
-            f"{name}: the scan is not georeferenced. Georeference it, or put its world file, .points or .map beside it."
+    is_placed = not (transform.is_identity or transform.is_degenerate)
+    if not is_placed and outline is None:
+        raise NotGeoreferenced(
+            f"{name}: the scan is not georeferenced. Give its corners and CRS in the catalogue, "
+            "or put its world file, .points or .map beside it."
         )
-    if not (crs := crs or found_crs):
+    if not (crs := crs or found_crs or (None if is_placed else outline_crs)):
         raise BadScan(f"{name}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
-    placement = Placement(crs=crs, size_xy=size, transform=transform, points=points)
+    if not is_placed:
+        transform, points = _fitted(_by_neatline(location, outline, outline_crs or crs, crs), name)
+    placement = Placement(crs=crs, size_xy=size, transform=transform, points=points, by_neatline=not is_placed)
     return replace(placement, neatline=neatline) if _is_map_area(neatline, placement.extent) else placement
+
+
+def _by_neatline(location: str, outline: BaseGeometry, outline_crs: str, crs: str) -> tuple[Point, ...]:
+    try:
+        return tuple(map(tuple, points_by_neatline(location, outline, outline_crs, crs).tolist()))
+    except NoSureNeatline as error:
+        raise NotGeoreferenced(
+            f"{public(location)}: the scan is not georeferenced, and cannot be placed by its corners: {error}. "
+            "Check the corners and that north is up, or georeference it."
+        ) from None
 
 
 def _is_map_area(neatline: str | None, extent: BaseGeometry) -> bool:

@@ -7,20 +7,18 @@ from math import ceil
 import numpy as np
 import shapely
 from affine import Affine
-from numpy.typing import NDArray
 from rasterio.features import geometry_mask
 from rasterio.windows import Window
 from shapely.geometry.base import BaseGeometry
 
 from model_core.paper import WHITE_PAPER, Colour, ground_colours, paper_colour
 from pipeline.catalogue.sheet import Sheet
-from pipeline.scans.collar import find_neatline
+from pipeline.scans.collar import OVERVIEW_PX, find_neatline
 from pipeline.scans.fill import outline_without_fill
-from pipeline.scans.pixels import ScanPixels, reduced, scan_pixels
+from pipeline.scans.pixels import scan_pixels
 from pipeline.scans.zoom import sheet_zoom
 
-_OVERVIEW_PX = 2560
-_STRIP_PX = 512
+_SAMPLE_PX = 512
 _MOSAIC_PIXELS = 10**9  # No sheet of paper is so large. Such a scan has no collar, and is only sampled.
 _STRAY = 0.05  # Of a mosaic. More than this outside a neatline is other sheets, and no legend.
 
@@ -49,11 +47,11 @@ def _paper_and_outline(sheet: Sheet) -> Survey:
     width, height = sheet.placement.size_xy
     scan = scan_pixels(sheet.row.location, sheet.id)
     if width * height > _MOSAIC_PIXELS:
-        starts = product(*(np.linspace(0, side - _STRIP_PX, 8, dtype=int).tolist() for side in (width, height)))
-        samples = (scan.read(Window(x, y, _STRIP_PX, _STRIP_PX))[0] for x, y in starts)
+        starts = product(*(np.linspace(0, side - _SAMPLE_PX, 8, dtype=int).tolist() for side in (width, height)))
+        samples = (scan.read(Window(x, y, _SAMPLE_PX, _SAMPLE_PX))[0] for x, y in starts)
         return Survey(paper=paper_colour(np.concatenate([*map(ground_colours, samples)])) or WHITE_PAPER)
-    step = min(ceil(max(width, height) / _OVERVIEW_PX), width, height)
-    overview, opaque = _overview(scan, width, height, step)
+    step = min(ceil(max(width, height) / OVERVIEW_PX), width, height)
+    overview, opaque = scan.overview(step)
     corners = None if sheet.neatline else find_neatline(overview)
     neatline = None if corners is None else (corners * step).round(2).tolist()
     if (sheets := outline_without_fill(overview, step)) is None:
@@ -73,14 +71,3 @@ def _cuts_off_sheets(neatline: BaseGeometry, sheets: BaseGeometry) -> bool:
     parts = shapely.get_parts(sheets)
     is_outside = shapely.area(shapely.intersection(parts, neatline)) < 0.1 * shapely.area(parts)
     return bool(shapely.area(parts[is_outside]).sum() > _STRAY * sheets.area)
-
-
-def _overview(scan: ScanPixels, width: int, height: int, step: int) -> tuple[NDArray[np.uint8], float]:
-    """Made from every pixel, and not from the file's own overviews, so that damage anywhere shows now."""
-    strips, clear, rows = [], 0, ceil(_STRIP_PX / step) * step
-    for top in range(0, height, rows):
-        rgb, opaque = scan.read(Window(0, top, width, min(rows, height - top)))
-        clear += 0 if opaque is None else opaque.size - int(np.count_nonzero(opaque))
-        if min(shape := (len(rgb) // step, width // step)):
-            strips.append(reduced(rgb[: shape[0] * step, : shape[1] * step], shape))
-    return np.concatenate(strips), round(1 - clear / (width * height), 3)

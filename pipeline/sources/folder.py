@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.errors import BadCatalogue, BadScan, BadSettings
+from pipeline.errors import BadCatalogue, BadScan, BadSettings, NotGeoreferenced
 from pipeline.scans.placement import Placement, read_placement
 from pipeline.sources.listing import Entry, Listing
 from pipeline.sources.sheet_index import IndexSheet, SheetIndex
@@ -52,7 +52,7 @@ def list_folder(
     listing, scans = Listing(), []
     for path in _images(folder):
         try:
-            scans.append(_opened(path, folder, crs))
+            scans.append(_opened(path, folder, crs, index))
         except BadScan as error:
             listing.failures.append(f"{error}{' Or give --crs.' if 'no CRS' in str(error) else ''}")
     if not scans:
@@ -127,12 +127,20 @@ def _images(folder: Path) -> list[Path]:
     return list(found.values())
 
 
-def _opened(path: Path, folder: Path, crs: str | None) -> _Scan:
+def _opened(path: Path, folder: Path, crs: str | None, index: SheetIndex | None) -> _Scan:
     name = path.relative_to(folder).as_posix()
     if "\\" in name or not name.isprintable():
         raise BadScan(f"{name!a}: a catalogue cannot hold this name. Rename the file.")
     try:
         placement, crs = read_placement(str(path), None), None
+    except NotGeoreferenced as error:
+        if not index:
+            raise NotGeoreferenced(f"{error} Or give --index.") from None
+        if not (named := index.sheets_named_in(path.stem)):
+            raise NotGeoreferenced(
+                f"{path}: the scan is not georeferenced, and its name fits no single sheet of the index. Rename it."
+            ) from None
+        placement, crs = read_placement(str(path), index.crs, named[0].outline), index.crs
     except BadScan:
         if not crs:
             raise

@@ -1,7 +1,9 @@
 """A sheet index: the outline of each sheet of a series, and often its name and years, in a GIS file."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,6 +20,7 @@ from pipeline.years import Years
 _INSIDE = 0.8  # Of the smaller of a scan and a sheet, the share that must lie in the other.
 _FILLED = 0.35  # Of a scan, the share that its sheet must fill, unless the names agree.
 _SAME_FIT = 0.03
+_NAME_COLUMNS = r"sheet|blatt|feuille|quad|name|label|file|image|scan|^(number|num|no|nr)$"
 _WORD = r"\d+|[^\W\d_]+"
 # Columns that can hold the year of a sheet's content, best first, with the word that gives a year in them its role.
 _YEAR_COLUMNS = [
@@ -37,6 +40,12 @@ class IndexSheet:
     @property
     def name(self) -> str | None:
         return next((self.fields[key] for key in ("sheet", "name", "label") if key in self.fields), None)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """All that it is known by, as words."""
+        values = (value for key, value in self.fields.items() if re.search(_NAME_COLUMNS, key))
+        return [own for own in map(_value_words, values) if own.strip()]
 
     def years(self) -> Years | None:
         for columns in _YEAR_COLUMNS:
@@ -77,15 +86,29 @@ class SheetIndex:
         words, fits = _words(name), []
         for sheet in (self._sheets[number] for number in sorted(self._tree.query(scan))):
             shared = (sheet.outline & scan).area
-            values = (
-                _words(Path(value.replace("\\", "/")).stem if "." in value else value)
-                for value in sheet.fields.values()
+            named = sum(
+                len(value)
+                for value in set(map(_value_words, sheet.fields.values()))
+                if value.strip() and value in words
             )
-            named = sum(len(value) for value in set(values) if value.strip() and value in words)
             if shared >= _INSIDE * min(scan.area, sheet.outline.area) and (named or shared >= _FILLED * scan.area):
                 fits.append((named, shared / (sheet.outline | scan).area, sheet))
         most, best = max((fit[:2] for fit in fits), default=(0, 0))
         return [sheet for named, overlap, sheet in fits if named == most and overlap >= best * (1 - _SAME_FIT)]
+
+    def sheets_named_in(self, name: str) -> list[IndexSheet]:
+        """For a scan with no place: those whose name or number is in its own, if they are editions of one sheet."""
+        words = _words(name)
+        lengths = [max((len(own) for own in sheet.names if own in words), default=0) for sheet in self._sheets]
+        most = max(lengths)
+        named = [sheet for sheet, length in zip(self._sheets, lengths, strict=True) if length == most > 0]
+        outlines = [sheet.outline for sheet in named]
+        is_one = shapely.intersection_all(outlines).area > (1 - _SAME_FIT) * shapely.union_all(outlines).area
+        return named if is_one else []
+
+
+def _value_words(value: str) -> str:
+    return _words(Path(value.replace("\\", "/")).stem if "." in value else value)
 
 
 def _fields(record: dict[str, str]) -> dict[str, str]:
@@ -94,4 +117,5 @@ def _fields(record: dict[str, str]) -> dict[str, str]:
 
 def _words(text: str) -> str:
     """Words and numbers between spaces, so that sheet 12 is found in `TA012` and not in `112`."""
-    return f" {' '.join(word.lstrip('0') or '0' for word in re.findall(_WORD, text.casefold()))} "
+    words = re.findall(_WORD, unicodedata.normalize("NFC", text).casefold())
+    return f" {' '.join(word.lstrip('0') or '0' for word in words)} "
