@@ -10,6 +10,7 @@ from affine import Affine
 
 from model_core.paper import WHITE_PAPER
 from pipeline.align.shift import Shift
+from pipeline.grid import LonLatBox
 from pipeline.run.job import check_job, claimed
 from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
@@ -43,9 +44,9 @@ def mark_done(units: list[Unit], content: bytes = b"{}") -> None:
         record.write_bytes(content)
 
 
-def ingested(catalogue: Path, out: Path, shift_m: float = 0) -> Plan:
+def ingested(catalogue: Path, out: Path, shift_m: float = 0, bbox: LonLatBox | None = None) -> Plan:
     """The plan of a run that has only its chunks left to do. Its cube is empty, and its shifts are made up."""
-    job, rng = check_job(catalogue, out, Settings(chunk=CHUNK_PX)), np.random.default_rng(0)
+    job, rng = check_job(catalogue, out, Settings(chunk=CHUNK_PX, bbox=bbox)), np.random.default_rng(0)
     with claimed(job):
         placing = Placing(job)
         (out / "state/align").mkdir()

@@ -44,10 +44,12 @@ def query(
     ] = None,
 ) -> None:
     """List or count the buildings that meet every condition given."""
+    from flows.progress import show_log
     from pipeline.tables import export
     from pipeline.tables import query as tables
     from pipeline.tables.count import count as counted
 
+    show_log()
     if to:
         check_to(out, to)
         if form != "table" and to.suffix.lower().lstrip(".") not in (form, f"geo{form}"):

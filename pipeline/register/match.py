@@ -17,10 +17,10 @@ from pipeline.run.folder import RunFolder
 from pipeline.stitch.dating import YEARS
 from pipeline.storage.location import Address, Location
 from pipeline.tables.count import beside
-from pipeline.tables.geoparquet import as_frame, joined, scan
 from pipeline.tables.nearby import nearby
-from pipeline.tables.publish import Publication
-from pipeline.tables.query import mapped_bounds
+from pipeline.tables.places import mapped_bounds
+from pipeline.tables.processed import ProcessedGround
+from pipeline.tables.publish import PROCESSED, Publication
 
 MAX_DISTANCE_M = 10.0
 ON_IT_M, _OVERLAP = 3.0, 0.2  # A point so near, or a footprint that shares so much, is not taken to a neighbour.
@@ -46,7 +46,7 @@ def date_register(
     if not 0 <= max_distance <= 500:
         raise BadSettings(f"--max-distance: {max_distance:g} is not from 0 to 500. Give metres, such as 10.")
     folder, source = RunFolder(out), register if isinstance(register, pd.DataFrame) else Path(register)
-    run, tables = folder.existing(), Publication.whole(folder, "buildings", "missing")
+    run, tables = folder.existing(), Publication.whole(folder, "buildings", "missing", PROCESSED)
     table, shapes = Register(source=source, crs=crs, xy=xy, layer=layer).read(run["crs"], mapped_bounds(run))
     index = shapely.STRtree(shapes)
 
@@ -59,20 +59,28 @@ def date_register(
         found = [pairs for own in threads.map(candidates, tables.parts("buildings")) for pairs in own]
     nothing = pd.DataFrame(columns=[*_TYPES, "asker", "distance_m", "overlap", "is_other_time", "is_on_it"])
     best = _best(pd.concat(found) if found else nothing).set_index("asker")
+    reasons = _why_unknown(index, ProcessedGround(tables, run), run)
+    # Where nobody looked, the row's own building may be there, and the nearest that was found is a neighbour.
+    best = best[best["is_on_it"].to_numpy(bool) | (reasons[best.index.to_numpy(int)] == "")]
     is_other_time = best["is_other_time"].to_numpy(bool)
     ours = best[~is_other_time].astype(_TYPES | {"distance_m": "float64"}).reindex(range(len(table)))
 
-    reasons = np.full(len(table), f"no building within {max_distance:g} m", object)
-    lost = as_frame(joined(parts)).query("layer.isna()") if (parts := list(scan(tables.parts("missing")))) else None
-    reasons[index.query(lost.geometry.to_numpy(), "intersects")[1] if lost is not None else []] = "its chunk failed"
-    is_mapped = np.zeros(len(table), bool)
-    for box in np.unique(np.round([sheet["bounds"] for sheet in run["sheets"]], -1), axis=0):
-        is_mapped[index.query(shapely.box(*box))] = True
-    reasons[~is_mapped], reasons[shapely.is_missing(shapes)] = "outside the maps", "no coordinates"
+    reasons[reasons == ""] = f"no building within {max_distance:g} m"
     other_time = "only a demolished building" if standing_in is None else f"no building of {standing_in}"
     reasons[best.index[is_other_time].to_numpy(int)] = other_time
     ours["reason"] = pd.Series(reasons, dtype="str").where(ours["building_id"].isna())
     return beside(table, ours[ADDED].round({"distance_m": 2, "confidence": 2}).set_axis(table.index))
+
+
+def _why_unknown(index: shapely.STRtree, ground: ProcessedGround, run: dict[str, Any]) -> NDArray[np.object_]:
+    """For each row of the register, why the tables say nothing of its place, or an empty string."""
+    reasons = np.full(len(index.geometries), "outside the maps", object)
+    for box in np.unique(np.round([sheet["bounds"] for sheet in run["sheets"]], -1), axis=0):
+        reasons[index.query(shapely.box(*box))] = "not processed"
+    reasons[ground.holds(index)] = ""
+    reasons[index.query(ground.failed, "intersects")] = "its chunk failed"
+    reasons[shapely.is_missing(index.geometries)] = "no coordinates"
+    return reasons
 
 
 def _ranked(pairs: pd.DataFrame, shapes: NDArray[Any], year: int | None, max_distance: float) -> pd.DataFrame:

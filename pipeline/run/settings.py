@@ -58,7 +58,9 @@ class Settings(BaseModel):
 
     @field_validator("bbox")
     @classmethod
-    def _on_earth(cls, box: LonLatBox) -> LonLatBox:
+    def _on_earth(cls, box: LonLatBox | None) -> LonLatBox | None:
+        if box is None:
+            return None
         if box[0] == box[2] or box[1] == box[3]:
             raise ValueError("the box has no area. Give west < east and south < north.")
         return checked_box(box)

@@ -18,7 +18,8 @@ from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 _OUR_LAYERS = {"buildings", "counts", "register"}
-_OUR_COLUMNS = {*YEARS, *"building_id confidence flags certain buildings lon lat area_m2 geometry bbox".split()}
+_OUR_COLUMNS = {*YEARS, *"building_id confidence flags lon lat area_m2 geometry bbox".split()}
+_OUR_COLUMNS |= {"certain", "buildings", "processed_share"}
 _EMPTY_JSON_BYTES = 200  # With no rows, it names no columns.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
 # What a spreadsheet would run. A sign before nothing but figures, as in a number or a phone number, is harmless.

@@ -1,9 +1,8 @@
 """Ask a run which buildings stood where, and when."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -14,14 +13,14 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from pipeline.errors import BadSettings
-from pipeline.grid import LonLatBox, box_on_ground, checked_box
+from pipeline.grid import LonLatBox
 from pipeline.run.folder import RunFolder
 from pipeline.storage.location import Address
 from pipeline.tables.geoparquet import as_frame, bounds_of, joined, scan
-from pipeline.tables.publish import Publication
-from pipeline.tables.regions import read_regions
+from pipeline.tables.places import Places
+from pipeline.tables.publish import PROCESSED, Publication
+from pipeline.tables.regions import Polygons
 
-Polygons: TypeAlias = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
 _DRAWN = ["building_id", "year", "geometry"]
 _DRIFT_M = 100  # A building's earlier outlines lie within this of its newest.
 
@@ -82,6 +81,7 @@ def query(out: Address, **conditions: Any) -> gpd.GeoDataFrame:
     """The rows of `buildings/` that meet all the `Conditions` given, by id, in the run's CRS.
 
     With `standing_in`, `geometry` is the outline of that year. With `possibly`, a column `certain` is added.
+    A place of which nothing was processed is refused.
     """
     frames = list(batches(out, Conditions(**conditions)))
     return pd.concat(frames).sort_values("building_id", ignore_index=True)
@@ -89,15 +89,16 @@ def query(out: Address, **conditions: Any) -> gpd.GeoDataFrame:
 
 def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -> Iterator[gpd.GeoDataFrame]:
     """The answer in parts, at least one. Only the row groups that can hold some of it, `near` that shape, are read."""
-    folder, read = RunFolder(out), ["buildings", *["observations"] * (asked.standing_in is not None)]
+    folder, read = RunFolder(out), ["buildings", "missing", PROCESSED]
+    read += ["observations"] if asked.standing_in is not None else []
     run, tables = folder.existing(), Publication.whole(folder, *read)
-    places = list(_places(asked, run))
+    places = list(_places(asked, Places(tables, run)))
     hint = min([*places, *filter(None, [near])], key=lambda place: shapely.envelope(place).area, default=None)
     pad = _DRIFT_M * np.array([-1, -1, 1, 1]) * (asked.standing_in is not None)
     wanted = asked.possible() if asked.possibly else asked.certain()
     if asked.min_confidence:
         wanted &= pc.field("confidence") >= np.float32(asked.min_confidence)
-    bounds = None if hint is None else hint.bounds + pad  # NaN, which nothing matches, if it is off the map.
+    bounds = None if hint is None else hint.bounds + pad
     for rows in _gathered(rows.filter(wanted) for rows in scan(tables.parts("buildings"), bounds)):
         if asked.standing_in is not None and (own := bounds_of(rows)):
             rows = _as_drawn_in(asked.standing_in, rows, scan(tables.parts("observations"), own + pad, _DRAWN))
@@ -109,19 +110,13 @@ def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -
         yield found
 
 
-def _places(asked: Conditions, run: dict[str, Any]) -> Iterator[BaseGeometry]:
-    for box in filter(None, (asked.point and (*asked.point, *asked.point), asked.bbox)):
-        yield box_on_ground(checked_box(box), mapped_bounds(run), run["crs"])
+def _places(asked: Conditions, places: Places) -> Iterator[BaseGeometry]:
+    if asked.point:
+        yield places.box("--point", (*asked.point, *asked.point))
+    if asked.bbox:
+        yield places.box("--bbox", asked.bbox)
     if asked.within is not None:
-        shapely.prepare(
-            ground := read_regions(asked.within, asked.layer, run["crs"], mapped_bounds(run))[1].union_all()
-        )
-        yield ground
-
-
-def mapped_bounds(run: dict[str, Any]) -> np.ndarray:
-    boxes = np.array([sheet["bounds"] for sheet in run["sheets"]])
-    return np.r_[boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
+        yield places.polygons("--within", asked.within, asked.layer)
 
 
 def _gathered(tables: Iterator[pa.Table], enough: int = 200_000) -> Iterator[pa.Table]:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -11,9 +12,11 @@ from pipeline.errors import BadSettings
 from pipeline.gis_files import read_layer
 from pipeline.grid import LON_LAT, transformer
 
+Polygons: TypeAlias = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
+
 
 def read_regions(
-    given: str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries,
+    given: Polygons,
     layer: str | None,
     crs: str,
     mapped_bounds: np.ndarray,

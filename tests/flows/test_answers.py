@@ -89,8 +89,9 @@ def test_polygons_and_confidence_select_and_regions_count_each_building_once(out
     west = every[every.intersects(HALVES.geometry[0]) & (every["confidence"] >= 0.8)]
     assert query(out, within=HALVES.iloc[:1], min_confidence=0.8).equals(west.reset_index(drop=True))
     rows = list(csv.DictReader(mapstrata("query", out, "--regions", regions, "--format", "csv")[1].splitlines()))
-    assert [row["name"] for row in rows] == ["'=west", "east", "far"] and rows[2]["mapstrata_buildings"] == "0"
-    assert sum(int(row["mapstrata_buildings"]) for row in rows) == len(every) == count(out)["buildings"].sum()
+    assert [row["name"] for row in rows] == ["'=west", "east", "far"] and rows[2]["mapstrata_buildings"] == ""
+    assert [float(row["processed_share"]) for row in rows] == pytest.approx([0.406, 0.393, 0], abs=0.004)
+    assert sum(int(row["mapstrata_buildings"]) for row in rows[:2]) == len(every) == count(out)["buildings"].sum()
     built = count(out, "built").set_index("first_seen")["buildings"]
     assert built.to_dict() == every["first_seen"].value_counts().to_dict()
     assert count(out, "gone", regions)["mapstrata_buildings"].sum() == len(every)
@@ -99,9 +100,45 @@ def test_polygons_and_confidence_select_and_regions_count_each_building_once(out
 @pytest.mark.parametrize("suffix", ["csv", "json", "geojson", "gpkg", "parquet"])
 @pytest.mark.parametrize("flags", ["", "--count built"])
 def test_an_empty_result_is_an_empty_table(out, mapstrata, tmp_path, suffix, flags):
-    code, _, error = mapstrata("query", out, "--point", 0, 0, *flags.split(), "--to", to := tmp_path / f"a.{suffix}")
+    code, _, error = mapstrata("query", out, "--standing-in", 1, *flags.split(), "--to", to := tmp_path / f"a.{suffix}")
     read = {"csv": pd.read_csv, "json": pd.read_json, "parquet": gpd.read_parquet}.get(suffix)
     assert code == 0 and (read(to) if read else gpd.read_file(to, layer=0)).empty, error
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--point 46.95 7.46", "swapped"),
+        ("--bbox 46.94 7.45 46.95 7.46 --count all", "swapped"),
+        ("--within swapped.gpkg", "swapped"),
+        ("--regions swapped.gpkg", "swapped"),
+        ("--point -120 -40 --count built", "outside the maps. The processed ground lies within 7.45"),
+        ("--regions far.gpkg", "outside the maps"),
+    ],
+)
+def test_a_place_off_the_maps_gets_no_answer(out, mapstrata, tmp_path, monkeypatch, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    HALVES.geometry.transform(lambda xy: xy[:, ::-1]).to_file("swapped.gpkg")
+    HALVES[2:].to_file("far.gpkg")
+    code, printed, error = mapstrata("query", out, *flags.split())
+    assert (code, printed, error.count("\n")) == (2, "", 1) and cause in error
+
+
+def test_ground_outside_the_box_or_under_a_failed_chunk_is_unknown_and_not_empty(mapstrata, tmp_path):
+    xy = gpd.points_from_xy(WEST + np.array([1, 1290, 2000, 1]), NORTH - np.array([1, 1, 1, 2000]), crs=CRS)
+    bare, beside, unasked, failed = ((point.x, point.y) for point in xy.to_crs(4326))
+    box = bare[0] - 1, bare[1] - 1, beside[0] - 1e-4, bare[1] + 1
+    catalogue = write_nation(tmp_path, 1, 1, (2048, 2048), list(YEARS[:2]))
+    write_results(plan := ingested(catalogue, out := tmp_path / "out", bbox=box), 100)
+    plan.failed = {n: "" for n, own in plan.chunks[None].items() if plan.job.grid.outline_of(own.core).contains(xy[3])}
+    stitch(plan, InProcess())
+    assert mapstrata("query", out, "--point", *bare, "--count", "all")[1].split() == ["buildings", "0"]
+    for place, cause in ((unasked, "was not processed"), (failed, "its chunk failed")):
+        code, _, error = mapstrata("query", out, "--point", *place, "--count", "all")
+        assert code == 2 and cause in error
+    assert "beyond the processed ground" in mapstrata("query", out, "--bbox", 7, 46, 8, 47)[2]
+    dated = date_register(out, gpd.GeoDataFrame(geometry=xy), max_distance=500)
+    assert dated["reason"].fillna("").tolist() == ["", "not processed", "not processed", "its chunk failed"]
 
 
 def test_a_geopackage_has_a_default_style_with_a_colour_for_each_edition(out, mapstrata, tmp_path):

@@ -116,7 +116,8 @@ def test_query_gives_the_same_rows_in_every_format(mapstrata, finished, tmp_path
         json.loads(mapstrata("query", finished, "--point", rows[0]["lon"], rows[0]["lat"], "--format", "json")[1])[0]
         == rows[0]
     )
-    assert mapstrata("query", finished, "--point", -122.4, 37.8, "--format", "json")[:2] == (0, "[]\n")
+    assert mapstrata("query", finished, "--point", -122.4, 37.8, "--format", "json")[:2] == (2, "")
+    assert mapstrata("query", finished, "--built-between", 1, 2, "--format", "json")[:2] == (0, "[]\n")
 
 
 def test_neither_the_demo_nor_an_export_writes_over_a_run(mapstrata, finished, tmp_path):
