@@ -37,8 +37,11 @@ def train(
     The budget runs from `started`, a reading of `time.monotonic`, or from now.
     """
     started, start = started or time.monotonic(), model_folder(model) if model else None
+    wants_buildings, layer = layer is not None and layer_named(layer) is None, layer_named(layer)
     if start:
         known = ModelCard.read(start)
+        if wants_buildings and known.layer:
+            raise BadModel(f"{start}: finds {known.layer}, so it cannot learn buildings. Leave out --model or --layer.")
         if layer and not known.layer:
             raise BadModel(f"{start}: finds buildings, so it cannot start a layer. Leave out --model or --layer.")
         if known.layer and segmenter not in (None, known.segmenter):
@@ -68,6 +71,11 @@ def train(
     )
 
 
+def layer_named(name: str | None) -> str | None:
+    """Buildings are no layer: their model also tells them apart and links them."""
+    return None if name and name.casefold() in ("buildings", "building") else name
+
+
 def check_choices(layer: str | None, segmenter: str | None, minutes: float) -> None:
     if not 0 < minutes < inf:
         raise BadSettings(f"--minutes: {minutes:g} is no length of time. Give a number above 0.")
@@ -76,7 +84,9 @@ def check_choices(layer: str | None, segmenter: str | None, minutes: float) -> N
     if segmenter not in (None, *SEGMENTERS):
         raise BadSettings(f"--segmenter: there is no '{segmenter}'. Choose from {', '.join(SEGMENTERS)}.")
     if not layer and segmenter:
-        raise BadSettings(f"--segmenter: {segmenter} is a network for layers. Give --layer NAME, or leave it out.")
+        raise BadSettings(
+            f"--segmenter: {segmenter} is a network for layers, not buildings. Give --layer NAME, or leave it out."
+        )
 
 
 def split(source: Source, layer: str | None, seed: int) -> tuple[list[Example], list[Example]]:
@@ -102,6 +112,8 @@ def evaluate(
         raise BadSettings(f"--pictures: {picture} is not the name of a PNG file. Give one that ends in .png.")
     if picture and not os.access(picture.parent, os.W_OK):
         raise BadSettings(f"{picture}: its folder cannot be written. Give another --pictures.")
+    if min_area and card.layer:
+        raise BadSettings(f"--min-area: leaves out small buildings, and {model} finds {card.layer}. Leave it out.")
     parts = source.read(card.layer)
     part = next(part for part in ("test", "val", "train") if part in parts)
     check_labelled(Path(source.labels or source.dataset, part if len(parts) > 1 else ""), parts[part], card.layer)

@@ -1,4 +1,3 @@
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +16,7 @@ from flows.cli.options import (
     StepsOption,
     ValueOption,
 )
+from flows.cli.trained import advice
 
 
 def adapt(
@@ -72,4 +72,4 @@ def adapt(
 
     print(f"Method: {card.training['data']['method']}. Check its training pairs in {out / PAIRS_FILE}")
     print(f"On some of the pairs, which says little of the old maps: {summary(card.training['scores'])}")
-    print(f"Use it with: mapstrata run {shlex.quote(catalogue)} --out OUT --model {shlex.quote(str(out))}")
+    print(advice(card, out, catalogue, steps))

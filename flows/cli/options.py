@@ -57,7 +57,7 @@ BufferOption = Annotated[
 NewModelOption = Annotated[
     Path, typer.Option(metavar="MODEL", help="A new folder, or an interrupted training to resume.")
 ]
-LayerOption = Annotated[str | None, typer.Option(metavar="NAME", help="Learn this layer, and not buildings.")]
+LayerOption = Annotated[str | None, typer.Option(metavar="NAME", help="Learn this layer. Default: buildings.")]
 SegmenterOption = Annotated[
     str | None, typer.Option(metavar="NAME", help=f"A layer's network: {', '.join(SEGMENTERS)}. Default: the first.")
 ]

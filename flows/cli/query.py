@@ -37,7 +37,7 @@ def query(
         Literal["all", "built", "gone"] | None, typer.Option(help="Count them: in all, or by interval.")
     ] = None,
     regions: Annotated[Path | None, typer.Option(metavar="FILE", help="Count them in each of its polygons.")] = None,
-    layer: Annotated[str | None, typer.Option(metavar="NAME", help="Of a polygon file that has several.")] = None,
+    layer: Annotated[str | None, typer.Option(metavar="NAME", help="Of the --within or --regions file.")] = None,
     form: Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the rows.")] = "table",
     to: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv, .json, .geojson, .gpkg or .parquet file instead.")

@@ -1,4 +1,3 @@
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +19,7 @@ from flows.cli.options import (
     StepsOption,
     ValueOption,
 )
+from flows.cli.trained import advice
 
 
 def train(
@@ -61,7 +61,5 @@ def train(
     )
     from model_core.evaluation import summary
 
-    if not card.training["kept_step"]:
-        print("Training made validation worse, so the model is as it began. Check the labels, or give more --minutes.")
     print(f"Validation: {summary(card.training['scores'])}. Picture: {out / PICTURE_FILE}")
-    print(f"Use it with: mapstrata run CATALOGUE --out OUT --model {shlex.quote(str(out))}")
+    print(advice(card, out, "CATALOGUE", steps))

@@ -23,7 +23,7 @@ from pipeline.catalogue.archive import read_archive
 from pipeline.catalogue.sheet import Sheet
 from pipeline.errors import BadSettings, BadVectors, Problems
 from pipeline.grid import LON_LAT, Grid
-from pipeline.learning import check_choices
+from pipeline.learning import check_choices, layer_named
 from pipeline.run.zooms import cube_zoom
 from pipeline.storage.location import Address
 
@@ -52,9 +52,13 @@ def adapt(
 ) -> ModelCard:
     """Write a model folder, and return its card. The arguments are the command's flags; `started` is as in `train`."""
     started, rng = started or time.monotonic(), np.random.default_rng(seed)
-    check_choices(layer, segmenter, minutes)
+    check_choices(layer := layer_named(layer), segmenter, minutes)
     if method not in (None, *METHODS):
         raise BadSettings(f"--method: there is no '{method}'. Choose from {', '.join(METHODS)}.")
+    if not keep and method not in TRANSLATORS:
+        raise BadSettings(
+            f"--no-keep: only a translator heeds it. Leave it out, or give --method {'|'.join(TRANSLATORS)}."
+        )
     if buffer is not None and not 0 < buffer < inf:
         raise BadSettings(f"--buffer: {buffer:g} is no width. Give metres above 0.")
     destination = Destination(Path(out), overwrite)

@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from pipeline.grid import LON_LAT, reprojected, transformer
 from pipeline.labels.gis import of_class
-from pipeline.labels.vectors import read_shapes
+from pipeline.labels.vectors import read_shapes, warn_if_nothing_to_widen
 
 _EDGE_M = 100  # The vectors are taken to be complete so far beyond their outermost feature.
 
@@ -25,7 +25,9 @@ class Vectors:
         drawn = of_class(drawn, value) if value is not None else drawn
         parts = drawn.table.geometry.explode().explode()  # A collection may hold shapes of several parts.
         self.source, self._shapes, self.buffer_m = drawn.source, parts[~parts.is_empty], buffer_m
-        if not buffer_m:
+        if buffer_m:
+            warn_if_nothing_to_widen(drawn)
+        else:
             thin = pd.Series(shapely.get_dimensions(self._shapes.values) < 2, self._shapes.index)
             drawn.refuse(thin, "is a line or a point. Widen it with --buffer METRES, to cover its symbol on the map.")
         west, south, east, north = self._shapes.bounds.to_numpy().T

@@ -31,15 +31,17 @@ class Source:
             raise BadLabels(f"--dpi: no scan has {self.dpi:g} dpi. Give {least} to {most:,}, or leave it out.")
         if self.buffer is not None and not 0 < self.buffer < inf:
             raise BadLabels(f"--buffer: {self.buffer:g} is no distance. Give half the feature's width in metres.")
+        is_run = ((folder := RunFolder(self.dataset)).path / "run.json").exists()
+        if self.dpi and (is_run or self.labels):
+            raise BadLabels("--dpi: a run's sheets have theirs from the catalogue's scale column. Leave --dpi out.")
         if self.labels is None:
-            is_run = ((folder := RunFolder(self.dataset)).path / "run.json").exists()
             if (is_run and layer) or self.areas or self.buffer:
                 raise BadLabels(f"{dataset}: a run's layer, --areas and --buffer need labels. Give them as --labels.")
+            if is_run and value is not None:
+                raise BadLabels("--value: a run's corrections have no classes. Leave it out, or give --labels.")
             if is_run:
                 return read_corrected(folder)
             return read_folder(dataset, buildings=not layer, value=value, dpi=self.dpi)
-        if self.dpi:
-            raise BadLabels("--dpi: a run's sheets have theirs from the catalogue's scale column. Leave --dpi out.")
         areas = Path(self.areas) if self.areas else None
         return read_gis(self.dataset, Path(self.labels), areas, layer=layer, value=value, buffer_m=self.buffer)
 

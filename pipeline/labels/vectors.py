@@ -1,5 +1,6 @@
 """Polygons drawn in a GIS, read and checked: the labels, and the areas that were labelled."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from model_core.errors import BadLabels
 from pipeline.gis_files import is_parquet, layer_names, reading
 from pipeline.years import parse_year
 
+log = logging.getLogger(__name__)
 AREAS = "areas"
 
 
@@ -74,6 +76,11 @@ def read_shapes(path: Path, wanted: tuple[str, ...]) -> Drawn:
     return drawn
 
 
+def warn_if_nothing_to_widen(drawn: Drawn) -> None:
+    if (shapely.get_dimensions(drawn.table.geometry.explode().values) == 2).all():
+        log.warning("--buffer widens lines and points, and %s has only polygons. They stay as they are.", drawn.source)
+
+
 def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | None = None) -> Drawn:
     """Those shapes as valid polygons in `crs`."""
     drawn = read_shapes(path, wanted)
@@ -84,6 +91,7 @@ def read_drawn(path: Path, wanted: tuple[str, ...], crs: str, buffer_m: float | 
     drawn.refuse(~np.isfinite(placed.bounds).all(axis=1), "is nowhere on Earth in its CRS. Assign the right CRS.")
     thin = shapely.get_dimensions(placed.geometry.values) < 2
     if buffer_m:
+        warn_if_nothing_to_widen(drawn)
         placed.loc[thin, "geometry"] = placed[thin].buffer(buffer_m)
     else:
         fix = "Draw polygons." if AREAS in wanted else "Draw polygons, or widen it with --buffer METRES."

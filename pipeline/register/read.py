@@ -25,6 +25,7 @@ from pipeline.spreadsheet import parse_number
 log = logging.getLogger(__name__)
 MAX_BYTES = 4 * 10**9
 _AROUND_M = 20_000
+_TEXT = (".csv", ".tsv", ".txt")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,6 +43,8 @@ class Register:
     def read(self, run_crs: str, mapped_bounds: NDArray[Any]) -> tuple[gpd.GeoDataFrame, NDArray[Any]]:
         """Its rows in its own CRS, and their shapes in the run's, with None for a row that has none."""
         table = self._table()
+        if isinstance(table, gpd.GeoDataFrame) and self.xy:
+            raise BadRegister(f"--xy: {self} has shapes of its own. Leave --xy out, or save it as a CSV.")
         if not isinstance(table, gpd.GeoDataFrame):
             name = distinct(["geometry"], map(str, table.columns))[0]
             table = gpd.GeoDataFrame(
@@ -61,11 +64,14 @@ class Register:
         return table, shapes
 
     def _table(self) -> pd.DataFrame:
-        if isinstance(path := self.source, pd.DataFrame):
+        path = self.source
+        if self.layer and (isinstance(path, pd.DataFrame) or path.suffix.lower() in (*_TEXT, ".parquet")):
+            raise BadRegister(f"--layer: {self} has no sheets or layers. Leave it out.")
+        if isinstance(path, pd.DataFrame):
             return path
         if path.is_file() and path.stat().st_size > MAX_BYTES:
             raise BadRegister(f"{path}: is over {MAX_BYTES / 1e9:.0f} GB, which is the limit. Split it by region.")
-        if (suffix := path.suffix.lower()) in (".csv", ".tsv", ".txt"):
+        if (suffix := path.suffix.lower()) in _TEXT:
             return read_csv(path, self.xy)
         if suffix in (".xlsx", ".xlsm"):
             return read_workbook(path, self.xy, self.layer)

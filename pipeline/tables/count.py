@@ -28,6 +28,7 @@ def count(out: Address, by: By = "all", regions: Polygons | None = None, **condi
     if by not in _INTERVALS:
         raise BadSettings(f"--count: cannot count by {by!r}. Give one of {', '.join(_INTERVALS)}.")
     asked, run = Conditions(**conditions), (folder := RunFolder(out)).existing()
+    asked.check_layer(out, regions)
     keys = ["region", *_INTERVALS[by], *["certain"] * asked.possibly]
     areas = gpd.GeoDataFrame(geometry=[None], crs=run["crs"])
     placed = areas.geometry

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import geopandas as gpd
@@ -55,6 +56,13 @@ class Conditions:
         if self.possibly and not (self.built_between or self.gone_between or self.standing_in is not None):
             raise BadSettings("--possibly: there is no year to be unsure of. Give it with --built-between or the like.")
 
+    def check_layer(self, out: Address, regions: Polygons | None = None) -> None:
+        if self.layer and not any(isinstance(own, str | PathLike) for own in (self.within, regions)):
+            raise BadSettings(
+                "--layer: picks a layer of the file given as --within or --regions, and there is none. A query lists "
+                f"only buildings: read a run's layer as GeoParquet, from {RunFolder(out).layers / self.layer}."
+            )
+
     def certain(self) -> pc.Expression:
         after, first, last, gone = map(pc.field, ("built_after", "first_seen", "last_seen", "gone_by"))
         holds = pc.scalar(True)
@@ -83,7 +91,9 @@ def query(out: Address, **conditions: Any) -> gpd.GeoDataFrame:
     With `standing_in`, `geometry` is the outline of that year. With `possibly`, a column `certain` is added.
     A place of which nothing was processed is refused.
     """
-    frames = list(batches(out, Conditions(**conditions)))
+    asked = Conditions(**conditions)
+    asked.check_layer(out)
+    frames = list(batches(out, asked))
     return pd.concat(frames).sort_values("building_id", ignore_index=True)
 
 

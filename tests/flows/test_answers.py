@@ -114,9 +114,11 @@ def test_an_empty_result_is_an_empty_table(out, mapstrata, tmp_path, suffix, fla
         ("--regions swapped.gpkg", "swapped"),
         ("--point -120 -40 --count built", "outside the maps. The processed ground lies within 7.45"),
         ("--regions far.gpkg", "outside the maps"),
+        ("--layer forest", "out/layers/forest"),
+        ("--layer forest --count all", "out/layers/forest"),
     ],
 )
-def test_a_place_off_the_maps_gets_no_answer(out, mapstrata, tmp_path, monkeypatch, flags, cause):
+def test_a_place_off_the_maps_or_a_runs_layer_gets_no_answer(out, mapstrata, tmp_path, monkeypatch, flags, cause):
     monkeypatch.chdir(tmp_path)
     HALVES.geometry.transform(lambda xy: xy[:, ::-1]).to_file("swapped.gpkg")
     HALVES[2:].to_file("far.gpkg")
@@ -240,6 +242,7 @@ def test_an_old_register_matches_the_buildings_of_its_year_and_keeps_its_own_nam
         ("a,b\n1,2", "", "--xy"),
         ("lon,lng,lat\n1,2,3", "", "could be lon, lat or lng, lat"),
         ("lon,lat\n7.46,46.95", "--known built", "no column built"),
+        ("lon,lat\n7.46,46.95", "--layer houses", "no sheets or layers"),
     ],
 )
 def test_a_bad_register_gets_one_line_that_names_the_cause(out, mapstrata, tmp_path, text, flags, cause):
@@ -272,6 +275,7 @@ def test_a_tables_key_and_a_workbooks_zeros_come_back_and_no_layer_is_lost(out, 
     table = register[0].iloc[:2].assign(EGID=[70, 5])
     table.to_file(tmp_path / "r.gpkg", layer="houses", FID="EGID")
     assert sorted(date_register(out, tmp_path / "r.gpkg")["EGID"]) == [5, 70]
+    assert "shapes of its own" in mapstrata("date", out, tmp_path / "r.gpkg", "--xy", "a", "b", "--to", "d.csv")[2]
     assert "would be lost" in mapstrata("query", out, "--to", tmp_path / "r.gpkg")[2]
     with pd.ExcelWriter(tmp_path / "r.xlsx") as book:
         pd.DataFrame({"zip": [123], "lon": 7.46, "lat": 46.94}).to_excel(book, index=False)

@@ -49,7 +49,8 @@ def test_training_teaches_the_reader_buildings_that_it_does_not_know(mapstrata, 
         return write_tiles(folder, {str(seed): tile for seed, tile in tiles.items()})
 
     train, test = green_rings(tmp_path / "train", range(4)), green_rings(tmp_path / "test", (8, 9))
-    assert mapstrata("train", train, "--out", "model", "--steps", 20)[0] == 0
+    assert mapstrata("train", train, "--layer", "Buildings", "--out", "model", "--steps", 20)[0] == 0
+    assert ModelCard.read(Path("model")).layer is None
     before, after = (json.loads(mapstrata("evaluate", test, "--json", "--model", m)[1]) for m in (STARTER, "model"))
     assert before["f1"] < 0.3 and after["f1"] > 0.85
 
@@ -114,6 +115,7 @@ def test_a_checkpoint_that_is_clearly_worse_is_not_kept(mapstrata, marsh_tiles, 
     monkeypatch.setattr(LayerTrainee, "step", lambda self, pace: step(self, -30))
     printed = mapstrata("train", marsh_tiles, "--model", marsh_model, "--out", "model", "--steps", 1)[1]
     assert ModelCard.read(tmp_path / "model").training["scores"]["iou"] > 0.85 and "as it began" in printed
+    assert "Use it" not in printed
 
 
 @pytest.mark.parametrize(("minutes", "code"), [(0.3, 2), (1, 0), (10, 0)])
@@ -129,7 +131,9 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
     monkeypatch.setattr(session, "evaluate", lambda *given, **named: passing(9, evaluate(*given, **named)))
     monkeypatch.setattr(stint, "_SAVE_SECONDS", 300)
     monkeypatch.setattr(LayerTrainee, "step", lambda self, pace: passing(2, paces.append(pace) or 0))
-    assert mapstrata("train", marsh_tiles, "--layer", "m", "--out", "model", "--minutes", minutes)[0] == code
+    ended, printed, _ = mapstrata("train", marsh_tiles, "--layer", "m", "--out", "model", "--minutes", minutes)
+    assert ended == code and ("Use it with" in printed) == (minutes == 10)
+    assert (f"only {len(paces)} steps" in printed and "more --minutes" in printed) == (minutes == 1)
     assert 60 * minutes - 14 < clock[-1] - clock[0] < 60 * minutes - 2
     assert not Path("model/unfinished").exists()
     assert code or (max(paces) == 1 and paces[-1] < 0.4)
@@ -148,6 +152,7 @@ def test_training_fills_its_minutes_and_never_runs_over(mapstrata, marsh_tiles, 
         ("--model flipped", "layer.safetensors: damaged"),
         ("--model edited", "zoom cannot be 'large'"),
         ("--model deeper", "does not fit its model.json"),
+        ("--model marsh --layer buildings", "cannot learn buildings"),
         ("--model newer", "newer than this Mapstrata"),
         (f"--model {STARTER} --layer marsh", "finds buildings"),
         ("--layer m --segmenter best", "Choose from"),
@@ -164,10 +169,21 @@ def test_bad_input_gets_one_line_before_training_starts(mapstrata, marsh_tiles, 
     ):
         card = shutil.copytree(marsh_model, tmp_path / name) / "model.json"
         card.write_text(json.dumps(json.loads(card.read_text()) | change))
+    (tmp_path / "marsh").symlink_to(marsh_model)
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/mine.txt").touch()
     code, out, error = mapstrata("train", marsh_tiles, "--out", "model", *flags.split())
     assert (code, out, error.count("\n")) == (2, "", 1) and cause in error and not (tmp_path / "model").exists()
+
+
+def test_a_flag_that_would_have_no_effect_is_refused(mapstrata, finished, marsh_tiles, marsh_model):
+    for *command, flag, value in (
+        ("train", finished, "--out", "model", "--value", 7),
+        ("train", finished, "--out", "model", "--dpi", 300),
+        ("evaluate", marsh_tiles, "--model", marsh_model, "--min-area", 20),
+    ):
+        code, _, error = mapstrata(*command, flag, value)
+        assert code == 2 and error.startswith(f"Error: {flag}: ")
 
 
 def test_two_models_for_one_thing_are_refused(mapstrata, catalogue, marsh_model):
