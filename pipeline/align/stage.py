@@ -24,8 +24,12 @@ def align_sheet(
     against: str,
     crs: str,
     kept: Location | None,
+    by_content: Location | None,
 ) -> None:
-    """`neighbours` lie near it; those whose record exists are placed. `kept` is a shift that must not change."""
+    """`neighbours` lie near it; those whose record exists are placed. `kept` is a shift that must not change.
+
+    `by_content` gets a copy of a shift into the frame, where it is found again if the scan is renamed or moved.
+    """
     own = PlacedSheet(sheet, crs, survey(sheet))
     if kept:
         shift = PlacedSheet.read(kept, sheet, crs).shift
@@ -37,7 +41,10 @@ def align_sheet(
         by_time = sorted(neighbours, key=lambda pair: abs(pair[0].year - sheet.year))
         placed = (PlacedSheet.read(path, other, crs) for other, path in by_time if path.exists())
         shift = _measure(own, list(islice(placed, _MOST_NEIGHBOURS)))
-    replace(own, shift=replace(shift, against=against)).write(record)
+    own = replace(own, shift=replace(shift, against=against))
+    if by_content and shift.in_frame:
+        own.write(by_content)
+    own.write(record)
 
 
 def is_same_place(a: shapely.Geometry, b: shapely.Geometry, share: float = _SAME_PLACE) -> bool:

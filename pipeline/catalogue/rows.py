@@ -1,4 +1,4 @@
-"""The catalogue CSV, a row for each scan."""
+"""The catalogue, a row for each scan."""
 
 import os
 import posixpath
@@ -17,6 +17,7 @@ from shapely.geometry.base import BaseGeometry
 
 from pipeline.catalogue.secrets import public, without_secrets
 from pipeline.errors import BadCatalogue, Problems
+from pipeline.scans.files import as_stored, split_zip
 from pipeline.spreadsheet import parse_number, read_table
 from pipeline.storage.location import Address, locate
 from pipeline.years import parse_years
@@ -48,6 +49,11 @@ class Row:
     def source(self) -> str:
         """The location as it may be shown and stored."""
         return public(self.location)
+
+    @property
+    def file(self) -> str:
+        """The location of the scan, or of the zip that holds it."""
+        return split_zip(self.location)[0]
 
     @property
     def outline(self) -> BaseGeometry | None:
@@ -101,7 +107,7 @@ def _row(cells: dict[str, str], folder: str) -> Row:
     if edges and cells.get("neatline"):
         raise ValueError(f"{shown} has two neatlines. Give either the four edges or the polygon.")
     return Row(
-        location=path if "://" in path else _within(folder, path.replace("\\", "/")),
+        location=as_stored(path if "://" in path else _within(folder, path.replace("\\", "/"))),
         name=cells.get("sheet") or Path(shown.replace("\\", "/")).stem,
         year=years.last,
         year_from=min(start.first, years.first),

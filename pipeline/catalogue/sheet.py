@@ -30,6 +30,7 @@ class Sheet:
     placement: Placement
     stamp: tuple[int, int] | None  # A local file's size and time of change.
     revision: str | None = None  # A remote file's, once it has changed.
+    digest: str | None = None  # Of samples of its file.
 
     @cached_property
     def id(self) -> str:
@@ -46,6 +47,12 @@ class Sheet:
     def lasting_name(self) -> str:
         """Outlasts changes to its file and its georeferencing."""
         return fingerprint(self.file_name, self.row.name, self.year)
+
+    @cached_property
+    def content_name(self) -> str | None:
+        """The same for this scan in this place and year, whatever its file is called and wherever that lies."""
+        place = self.crs, tuple(self.placement.transform)[:6], self.placement.points, self.row.is_aligned
+        return self.digest and fingerprint(self.digest, self.year, place)
 
     @property
     def crs(self) -> str:
@@ -115,11 +122,11 @@ def scale_on_grid(grid: Grid, map_scale: float | None, pixel_m: float) -> Scale:
 def inspect_sheet(row: Row, headers: Headers) -> Sheet:
     stamp = None
     if "://" not in row.location:
-        if not os.path.isfile(row.location):
+        if not os.path.isfile(row.file):
             raise BadScan(f"{row.source}: no such file. Correct its path, which is relative to the catalogue.")
-        stamp = os.path.getsize(row.location), int(os.path.getmtime(row.location) * 1000)
-    placement, revision = headers.read(row)
-    sheet = Sheet(row=row, placement=placement, stamp=stamp, revision=revision)
+        stamp = os.path.getsize(row.file), int(os.path.getmtime(row.file) * 1000)
+    placement, revision, digest = headers.read(row)
+    sheet = Sheet(row=row, placement=placement, stamp=stamp, revision=revision, digest=digest)
     with np.errstate(invalid="ignore"):
         _check_on_earth(sheet)
     return sheet

@@ -1,14 +1,11 @@
 """A register in a CSV or an xlsx file, with every cell as the text that it was."""
 
 import csv
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -16,7 +13,7 @@ import pandas as pd
 from pipeline.errors import BadRegister
 from pipeline.gis_files import distinct
 from pipeline.register.columns import coordinate_columns
-from pipeline.spreadsheet import SEPARATORS, TITLE_LINES
+from pipeline.spreadsheet import SEPARATORS, TITLE_LINES, texts_of
 
 Named = tuple[str, str] | None
 _ROWS_A_BATCH = 50_000
@@ -49,8 +46,7 @@ def read_workbook(path: Path, named: Named, sheet: str | None) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, True, data_only=True)) as book:
             found = {}
             for own in [book[sheet]] if sheet else book.worksheets:
-                own.reset_dimensions()  # Some programs state a wrong size.
-                if header := _header(rows := ([*map(_text, row)] for row in own.rows), named):
+                if header := _header(rows := texts_of(own), named):
                     found[own.title] = header, rows
             if len(found) > 1:
                 raise BadRegister(f"{path}: the sheets {', '.join(found)} have coordinates. Choose one with --layer.")
@@ -59,15 +55,6 @@ def read_workbook(path: Path, named: Named, sheet: str | None) -> pd.DataFrame:
     except (OSError, BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise BadRegister(f"{path}: not a readable workbook ({error}). Check its name and --layer.") from error
     raise _no_header(path, named)
-
-
-def _text(cell: Any) -> str:
-    if isinstance(value := cell.value, int | float) and not isinstance(value, bool) and float(value).is_integer():
-        # A postcode is usually a number with a format that shows its leading zeros.
-        return f"{int(value):0{len(cell.number_format) if re.fullmatch('0+', cell.number_format) else 1}}"
-    return (
-        "" if value is None else str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
-    )
 
 
 def _header(rows: Iterator[list[str]], named: Named) -> list[str] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.cube.blocks import damaged_blocks
 from pipeline.cube.layout import damaged_layout
-from pipeline.run.folder import CUBE_JOURNAL, STAGES, RunFolder
+from pipeline.run.folder import CUBE_JOURNAL, SHIFTS, STAGES, RunFolder
 from pipeline.storage.location import Location
 from pipeline.storage.whole import is_whole, not_whole
 from pipeline.tables.publish import Publication
@@ -38,7 +38,9 @@ def _in_state(folder: RunFolder) -> Iterator[Damage]:
     if not is_whole(description := folder.path / "run.json"):
         yield Damage(description, ())
     files = [folder.state / name for name in sorted(folder.state.names()) if name.endswith(".json")]
-    files += [folder.state / kind / name for kind in (*STAGES, "places") for name in sorted(folder.records(kind))]
+    files += [
+        folder.state / kind / name for kind in (*STAGES, SHIFTS, "places") for name in sorted(folder.records(kind))
+    ]
     for file in not_whole(folder.state, [file for file in files if not file.name.startswith(".")]):
         yield Damage(file, (file,))
 

@@ -18,6 +18,7 @@ CUBE_JOURNAL = ".layout.json"
 BEACON = "beacon-"  # In `state/`: a file by which a node proves that it sees this very folder.
 PART = re.compile(r"part-[\w-]+\.parquet")
 FAILED = ".failed"
+SHIFTS = "shifts"  # In `state/`: the shifts again, named by the content of their scans.
 MANIFEST = "manifest.json"
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[0-9a-f]{32}\.json")  # The last: a draft of run.json.
 

@@ -222,13 +222,15 @@ def _frozen_grid(folder: RunFolder, stored: dict[str, Any], settings: Settings) 
 
 
 def _shares_a_sheet(job: Job, stored: dict[str, Any]) -> bool:
-    """Whether some file has the name and the place of one that the folder was made from."""
-    before: dict[str, list[BaseGeometry]] = {}
+    """Whether some scan has the place of one that the folder was made from, and its name or its year and pixel."""
+    before: dict[object, list[BaseGeometry]] = {}
     for entry in stored["sheets"]:
-        before.setdefault(entry["file"], []).append(shapely.box(*entry["bounds"]))
+        for key in (entry["file"], (entry["year"], round(entry.get("pixel_m", 0), 4))):
+            before.setdefault(key, []).append(shapely.box(*entry["bounds"]))
     return any(
-        shapely.dwithin(footprint, before.get(sheet.file_name, [None]), REACH_M).any()
+        shapely.dwithin(footprint, before.get(key, [None]), REACH_M).any()
         for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
+        for key in (sheet.file_name, (sheet.year, round(sheet.pixel_m(job.grid.crs), 4)))
     )
 
 

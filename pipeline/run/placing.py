@@ -15,7 +15,7 @@ from pipeline.align.stage import align_sheet, is_same_place
 from pipeline.catalogue.sheet import Sheet
 from pipeline.files import fingerprint
 from pipeline.run.chunking import MAX_HALO_PX
-from pipeline.run.folder import failed_among, failure_of
+from pipeline.run.folder import SHIFTS, failed_among, failure_of
 from pipeline.run.job import Job
 from pipeline.run.units import VERSIONS, Unit, record_of
 from pipeline.storage.location import Location
@@ -83,6 +83,7 @@ class Placing:
                 against=against,
                 crs=self.job.grid.crs,
                 kept=left[sheet],
+                by_content=self._by_content(sheet),
             )
             waves[levels[sheet]].append(Unit(sheet.file_name, self.records[sheet], work))
         return [waves[level] for level in sorted(waves)]
@@ -121,8 +122,22 @@ class Placing:
         grid = self.job.grid
         return min(dist(anchor[1:], sheet.middle(grid.crs)) for sheet in namesakes) > _CORRECTION_PX * grid.resolution_m
 
+    def _by_content(self, sheet: Sheet) -> Location | None:
+        return self.job.folder.state / SHIFTS / f"{sheet.content_name}.json" if sheet.content_name else None
+
+    @cached_property
+    def _copies(self) -> set[str]:
+        return self.job.folder.records(SHIFTS)
+
     def _earlier_shift(self, sheet: Sheet) -> Location | None:
-        """Where an earlier version of the stage put the sheet. It stays there, so that buildings keep their ids."""
+        """Where the scan was put under another name, or by an earlier version of the stage.
+
+        It stays there, so that buildings keep their ids.
+        """
+        if self._is_held(next(self._attempts(sheet, VERSIONS))):
+            return None  # Its record no longer holds, so no older one does.
+        if (copy := self._by_content(sheet)) and copy.name in self._copies:
+            return None if self._has_moved(self._stored(copy, sheet).shift.anchor) else copy
         for version in range(VERSIONS["align"] - 1, 0, -1):
             for record in reversed(list(takewhile(self._is_held, self._attempts(sheet, {"align": version})))):
                 if self._stored(record, sheet).shift.in_frame:

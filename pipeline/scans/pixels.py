@@ -21,6 +21,7 @@ from rasterio.windows import Window
 
 from pipeline.catalogue.secrets import public, redacted
 from pipeline.errors import UnreadableScan
+from pipeline.scans.unpack import is_packed, unpacked
 from pipeline.storage.s3_settings import BadS3Settings, gdal_options
 
 _MARGIN_PX = 49
@@ -47,6 +48,8 @@ def _reading(location: str) -> Iterator[None]:
     try:
         with rasterio.Env(session=DummySession(), **_GDAL):
             setenv(**gdal_options(location))  # `Env` itself refuses keys. They end with it all the same.
+            if is_packed(location):  # Its file is gone once it is open, and further threads would open it again.
+                setenv(GDAL_NUM_THREADS=1)
             yield
     except BadS3Settings as error:
         raise UnreadableScan(f"{public(location)}: {error}") from None
@@ -65,8 +68,9 @@ def _opened(location: str) -> DatasetReader:
 
 
 @contextmanager
-def open_scan(location: str) -> Iterator[DatasetReader]:
-    with _reading(location), _opened(location) as scan:
+def open_scan(location: str, with_pixels: bool = True) -> Iterator[DatasetReader]:
+    """A PDF is much quicker to open without its pixels."""
+    with _reading(location), unpacked(location, with_pixels) as path, _opened(path) as scan:
         yield scan
 
 
@@ -79,7 +83,8 @@ def scan_pixels(location: str, sheet_id: str) -> "ScanPixels":
 @lru_cache(_KEPT_OPEN)
 def _kept_open(location: str, sheet_id: str, token: str | None) -> "ScanPixels":
     """An open file keeps the keys that it was opened with, so it is opened again once they have been renewed."""
-    return ScanPixels(_opened(location), location)
+    with unpacked(location) as path:  # An open file outlasts its name, so a worker that is killed leaves nothing.
+        return ScanPixels(_opened(path), location)
 
 
 def reduced(image: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:

@@ -10,6 +10,8 @@ import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
+from pyproj import CRS
+from pyproj.exceptions import CRSError
 from rasterio.control import GroundControlPoint
 from rasterio.transform import GCPTransformer, from_gcps
 from shapely.geometry.base import BaseGeometry
@@ -19,7 +21,9 @@ from pipeline.catalogue.secrets import public
 from pipeline.errors import BadCatalogue, BadScan, NotGeoreferenced
 from pipeline.scans.by_neatline import points_by_neatline
 from pipeline.scans.corners import NoSureNeatline
+from pipeline.scans.files import split_query, start_of
 from pipeline.scans.pixels import open_scan
+from pipeline.scans.unpack import is_packed
 from pipeline.spreadsheet import parse_number, read_table
 
 Point = tuple[float, float, float, float]  # Column, row, east, north.
@@ -64,23 +68,24 @@ def read_placement(
     """`crs` overrides the file's own. `outline` is the neatline on the ground, for a scan that nothing else places."""
     name = public(location)
     points: tuple[Point, ...] = ()
-    with open_scan(location) as scan:
+    with open_scan(location, with_pixels=False) as scan:
         size, transform, own_crs, neatline = scan.shape[::-1], scan.transform, scan.crs, scan.tags().get("NEATLINE")
         if transform.is_identity and scan.gcps[0]:
             points, own_crs = tuple((p.col, p.row, p.x, p.y) for p in scan.gcps[0]), scan.gcps[1]
+        found_crs, file = own_crs.to_wkt() if own_crs else None, scan.name if is_packed(location) else location
+        if transform.is_identity and not points:
+            if (ozi := _beside(file, ".map")) and not file.lower().endswith(".map"):
+                with open_scan(str(ozi)) as calibrated:
+                    if calibrated.shape[::-1] == size:
+                        return read_placement(str(ozi), crs)
+            if listed := _beside(file, ".points"):
+                points, found_crs = _read_points(listed)
+        crs = crs or found_crs or _crs_beside(file, name)
     if max(size) > MAX_SIDE_PX or size[0] * size[1] > MAX_PIXELS:
         raise BadScan(
             f"{name}: it is {size[0]:,} × {size[1]:,} pixels, and the limits are {MAX_SIDE_PX:,} a side and "
             f"{MAX_PIXELS:.0e} in all. Cut it into sheets."
         )
-    found_crs = own_crs and own_crs.to_wkt()
-    if transform.is_identity and not points:
-        if (ozi := _beside(location, ".map")) and not location.lower().endswith(".map"):
-            with open_scan(str(ozi)) as scan:
-                if scan.shape[::-1] == size:
-                    return read_placement(str(ozi), crs)
-        if listed := _beside(location, ".points"):
-            points, found_crs = _read_points(listed)
     if points:
         transform, points = _fitted(points, name)
     is_placed = not (transform.is_identity or transform.is_degenerate)
@@ -89,7 +94,7 @@ def read_placement(
             f"{name}: the scan is not georeferenced. Give its corners and CRS in the catalogue, "
             "or put its world file, .points or .map beside it."
         )
-    if not (crs := crs or found_crs or (None if is_placed else outline_crs)):
+    if not (crs := crs or (None if is_placed else outline_crs)):
         raise BadScan(f"{name}: the scan has no CRS. Name it in the catalogue's crs column, like EPSG:2056.")
     if not is_placed:
         transform, points = _fitted(_by_neatline(location, outline, outline_crs or crs, crs), name)
@@ -113,10 +118,24 @@ def _is_map_area(neatline: str | None, extent: BaseGeometry) -> bool:
     return stated is not None and bool(0.2 < (stated.buffer(0) & extent).area / extent.area < 0.98)
 
 
+def _names_beside(location: str, suffix: str) -> list[str]:
+    path, query = split_query(location)
+    return [stem + ending + query for stem in (path, os.path.splitext(path)[0]) for ending in (suffix, suffix.upper())]
+
+
 def _beside(location: str, suffix: str) -> Path | None:
-    stems = location, os.path.splitext(location)[0]
-    paths = (Path(stem + ending) for stem in stems for ending in (suffix, suffix.upper()))
-    return None if "://" in location else next((path for path in paths if path.is_file()), None)
+    return None if "://" in location else next(filter(Path.is_file, map(Path, _names_beside(location, suffix))), None)
+
+
+def _crs_beside(location: str, name: str) -> str | None:
+    """From a `.prj` file, which GDAL does not read for an image."""
+    if not (text := next(filter(None, map(start_of, _names_beside(location, ".prj"))), None)):
+        return None
+    try:
+        crs = CRS.from_user_input(text.decode("utf-8-sig", "replace").strip())
+    except CRSError:
+        raise BadScan(f"{name}: the .prj beside it is no CRS. Name one in the catalogue's crs column.") from None
+    return crs.to_wkt() if crs.is_bound or not (code := crs.to_epsg(90)) else f"EPSG:{code}"
 
 
 def _read_points(path: Path) -> tuple[tuple[Point, ...], str | None]:

@@ -4,11 +4,15 @@ import logging
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from pipeline.errors import BadCatalogue, BadScan, BadSettings, NotGeoreferenced
+from pipeline.scans.files import composed
 from pipeline.scans.placement import Placement, read_placement
+from pipeline.scans.unpack import SCAN_SUFFIXES, is_packed, one_of_each, scans_in
 from pipeline.sources.listing import Entry, Listing
 from pipeline.sources.sheet_index import IndexSheet, SheetIndex
 from pipeline.sources.usgs import dates_by_scan_id
@@ -16,7 +20,6 @@ from pipeline.sources.years import years_in
 from pipeline.years import Years, parse_years
 
 _MAX_SCANS = 200_000
-_SUFFIXES = ".tif .tiff .jpg .jpeg .png .gif .bmp .webp .jp2 .j2k .img .vrt .mbtiles .ecw .sid".split()
 _USGS_NAME = re.compile(r"[A-Z]{2}_(?P<sheet>.+)_(?P<id>\d+)_(?P<year>\d{4})_(?P<scale>\d{4,7})(_geo\w*)?")
 _USUAL_SCALE = re.compile(r"(?<!\d)\d{4}[_ -](10000|10560|2[045]000|31680|48000|50000|62500|63360|(100|125|250)000)$")
 _log = logging.getLogger(__name__)
@@ -47,16 +50,19 @@ def list_folder(
     inventory: Path | None = None,
 ) -> Listing:
     """`year` and `crs` are for the scans that have none."""
-    compiled = _compiled(pattern) if pattern else None
+    compiled = _compiled(composed(pattern)) if pattern else None
     index = SheetIndex(index_file) if index_file else None
     listing, scans = Listing(), []
     for path in _images(folder):
         try:
             scans.append(_opened(path, folder, crs, index))
         except BadScan as error:
+            if isinstance(error, NotGeoreferenced) and path.suffix.lower() == ".pdf" and not index:
+                _log.warning("%s is not georeferenced, and is passed over as a document.", path)
+                continue
             listing.failures.append(f"{error}{' Or give --crs.' if 'no CRS' in str(error) else ''}")
     if not scans:
-        raise BadScan(" ".join(listing.failures))
+        raise BadScan(" ".join(listing.failures) or f"{folder}: holds no georeferenced scan. Give --index.")
     for scan in scans:
         _date_by_name(scan, folder, compiled)
     if not compiled:
@@ -117,9 +123,8 @@ def _images(folder: Path) -> list[Path]:
             continue
         entered.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
-            if path.suffix.lower() in _SUFFIXES:
-                found.setdefault(Path(os.path.realpath(path)), path)
+        for path in _scans_among(Path(parent), sorted(name for name in files if not name.startswith("."))):
+            found.setdefault(Path(os.path.realpath(path)), path)
         if len(found) > _MAX_SCANS:
             raise BadSettings(f"{folder}: holds more than {_MAX_SCANS:,} images, the limit. Give a folder inside it.")
     if not found:
@@ -127,8 +132,27 @@ def _images(folder: Path) -> list[Path]:
     return list(found.values())
 
 
+def _scans_among(folder: Path, names: list[str]) -> Iterator[Path]:
+    """A zip or a PDF beside an image of its name is that image again."""
+    first = set(one_of_each(names))
+    for path in (folder / name for name in names if name in first or not is_packed(name)):
+        if path.suffix.lower() == ".zip":
+            yield from _scans_in_zip(path)
+        elif path.suffix.lower() in SCAN_SUFFIXES:
+            yield path
+
+
+def _scans_in_zip(path: Path) -> list[Path]:
+    try:
+        with ZipFile(path) as archive:
+            names = scans_in(archive)
+    except (OSError, BadZipFile):
+        return [path]  # Opening it gives the error.
+    return [path] if len(names) == 1 else [path / name for name in names]
+
+
 def _opened(path: Path, folder: Path, crs: str | None, index: SheetIndex | None) -> _Scan:
-    name = path.relative_to(folder).as_posix()
+    name = composed(path.relative_to(folder).as_posix())
     if "\\" in name or not name.isprintable():
         raise BadScan(f"{name!a}: a catalogue cannot hold this name. Rename the file.")
     try:

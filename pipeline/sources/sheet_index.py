@@ -1,7 +1,6 @@
 """A sheet index: the outline of each sheet of a series, and often its name and years, in a GIS file."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from pipeline.errors import BadCatalogue
 from pipeline.grid import reprojected
+from pipeline.scans.files import composed
 from pipeline.sources.outlines import largest_part
 from pipeline.sources.years import spelled_out, years_in
 from pipeline.years import Years
@@ -117,5 +117,5 @@ def _fields(record: dict[str, str]) -> dict[str, str]:
 
 def _words(text: str) -> str:
     """Words and numbers between spaces, so that sheet 12 is found in `TA012` and not in `112`."""
-    words = re.findall(_WORD, unicodedata.normalize("NFC", text).casefold())
+    words = re.findall(_WORD, composed(text).casefold())
     return f" {' '.join(word.lstrip('0') or '0' for word in words)} "
