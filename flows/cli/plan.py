@@ -43,6 +43,8 @@ def plan(
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:
+    from pipeline.run.remarks import shortened
+
     if "sheets" in found:
         grid = f"{found['crs'][:60]} at {found['resolution_m']:g} m"
         yield f"{_counted(found['sheets'], 'sheet')} of {_counted(len(found['years']), 'year')}, on a grid in {grid}\n"
@@ -60,6 +62,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"Chunks: {found['chunks']:,}"
         yield f"Disk: about {_size(found['disk_bytes'])}"
         yield f"Time: about {usual} on {_counted(found['workers'], 'core')} ({low} for open country, {high} for town)"
+        yield from (f"Warning: {warning}" for warning in shortened(found["warnings"]))
     yield f"Problems: {len(found['problems']) or 'none'}"
     yield from (f"  {problem}" for problem in found["problems"])
 

@@ -22,6 +22,7 @@ from pipeline.run.folder import RunFolder
 from pipeline.run.job import Job, job_for
 from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
+from pipeline.run.remarks import remarks
 from pipeline.run.settings import Settings
 from pipeline.run.zooms import cube_zoom, scan_zoom
 from pipeline.scans.survey import Survey, survey
@@ -62,6 +63,7 @@ def forecast(catalogue: Address, settings: Settings) -> dict[str, Any]:
         "years": [{"year": year, "sheets": counts[year], "km2": round(areas[year], 2)} for year in sorted(counts)],
         "gaps": _gaps(plan),
         **_costs(plan),
+        "warnings": remarks([plan.placed[sheet] for sheet in sheets]),
         "problems": problems,
     }
 

@@ -1,5 +1,6 @@
 """A run's stages, in their order, on any workers. The records decide what each of them has to do."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -12,11 +13,13 @@ from pipeline.run.folder import failed_among, record_failure
 from pipeline.run.job import Job
 from pipeline.run.placing import Placing
 from pipeline.run.plan import Plan
+from pipeline.run.remarks import remarks, shortened
 from pipeline.run.units import Unit
 from pipeline.run.workers import Workers, explained
 from pipeline.stitch.stage import stitch
 from pipeline.storage.location import Location
 
+log = logging.getLogger(__name__)
 # Given a stage, its units that are done and their total if it is known, this yields what to call for each further one.
 Progress = Callable[[str, int, int | None], AbstractContextManager[Callable[[], object]]]
 _HOPELESS = 100  # Units that fail for the first time before any has succeeded.
@@ -42,6 +45,8 @@ class Stages:
             if not self.plan.used_sheets:
                 self.plan.announce()
                 raise WorkFailed(f"no sheet could be read; first {next(iter(errors.values()))}")
+        for remark in shortened(remarks([self.plan.placed[sheet] for sheet in self.plan.used_sheets])):
+            log.warning("Warning: %s", remark)
 
     def ingest(self) -> None:
         self.workers.check()
