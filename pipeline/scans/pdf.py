@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import rasterio
 from affine import Affine
-from pypdfium2 import PdfBitmap, PdfDocument, raw
+from pypdfium2 import PdfBitmap, PdfDocument, PdfMatrix, raw
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.windows import Window
@@ -21,6 +21,7 @@ from model_core.scale import READER_DPI
 from pipeline.scans.geopdf import BadPdf, read_georeferencing
 
 _STRIP_PX = 2048
+_INSET_PX = 0.1
 _MOST_PIXELS = 2 * 10**9
 _SCANNED = 0.25  # The share of the page that images cover, from which it is a scan and no drawing.
 _PDFIUM = threading.Lock()  # It must never run in two threads at once.
@@ -43,6 +44,7 @@ def render_pdf(pdf: Path, to: Path, with_pixels: bool) -> None:
                 scan.gcps = points, CRS.from_user_input(placed.crs) if placed.crs else CRS()
                 if placed.neatline:
                     scan.update_tags(NEATLINE=affine_transform(placed.neatline, placed.transform.to_shapely()).wkt)
+            _keep_sharp(page)
             for top in range(0, height if with_pixels else 0, _STRIP_PX):
                 strip = _strip(page, width, height, top)
                 scan.write(strip.transpose(2, 0, 1), window=Window(0, top, width, len(strip)))
@@ -61,6 +63,13 @@ def _pixels_a_unit(page: Any) -> float | None:
     enough = _SCANNED * np.prod(page.get_size())
     totals = (np.sum(images, axis=0) for images in covered.values())
     return max((sqrt(pixels / area) for area, pixels in totals if area > enough), default=None)
+
+
+def _keep_sharp(page: Any) -> None:
+    """PDFium rounds an image's edges outwards. The least error would stretch it by a pixel, which blurs all of it."""
+    for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
+        x, y = (_INSET_PX / max(side, 1) for side in image.get_px_size())
+        image.set_matrix(PdfMatrix(1 - 2 * x, 0, 0, 1 - 2 * y, x, y).multiply(image.get_matrix()))
 
 
 def _to_page(page: Any, width: int, height: int) -> Affine:

@@ -61,6 +61,12 @@ def test_each_form_gives_the_same_pixels_in_the_same_place(delivered, image):
     assert np.array_equal(ingest(delivered, ["two.zip/maps/geo.pdf,1900"])[0].read(1900, SHEET).pixels, image)
 
 
+def test_a_pdf_whose_size_is_no_round_number_is_not_blurred(tmp_path):
+    write_scan(tmp_path / "a.tif", noise := np.random.default_rng(0).integers(0, 255, (2983, 168, 3), np.uint8))
+    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / "a.pdf", "PDF", dpi=150, tiled=True, write_userunit=False)
+    check_is_the_scan(str(tmp_path / "a.pdf"), noise)
+
+
 def test_they_are_read_from_the_web_too(delivered, image):
     with serving(delivered) as host:
         for name in ("geo.pdf", "b.png", "two.zip/maps/a.tif?token=SECRET"):
