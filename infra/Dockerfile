@@ -1,7 +1,7 @@
 # One image for every role: Ray head, GPU worker, scheduler and Prefect server.
 #   docker build --file infra/Dockerfile --tag mapstrata .
 # PyTorch's wheels bring CUDA 13 and cuDNN, so a CUDA base image would only hold them twice.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # rasterio's wheel needs libexpat, KubeRay's probes use wget, and socat fronts the Compose file's object store.
 # hadolint ignore=DL3008

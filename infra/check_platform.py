@@ -10,8 +10,8 @@ def _numbers(version: str) -> tuple:
 
 def lack(python: tuple, system: str, machine: str, macos: str, libc: tuple) -> str:
     """What this machine lacks and how to get it, or nothing."""
-    if not (3, 11) <= python[:2] <= (3, 14) or python[:3] == (3, 14, 1):  # torchvision rules out 3.14.1.
-        return "Python 3.11 to 3.14, except 3.14.1. Name one: make demo PYTHON=python3.12"
+    if python[:2] != (3, 14) or python[:3] == (3, 14, 1):  # Ray has no wheel for 3.15; torchvision rules out 3.14.1.
+        return "Python 3.14, except 3.14.1. Name it: make demo PYTHON=python3.14"
     if system == "Darwin":
         if machine != "arm64":
             return "a Mac with Apple Silicon, and a Python built for it. On an Intel Mac, use the image in infra/."

@@ -100,7 +100,7 @@ def test_the_prefect_deployment_calls_the_flow_rightly():
         ({}, "^$"),
         ({"python": (3, 14, 2), "machine": "aarch64"}, "^$"),
         ({"system": "Darwin", "machine": "arm64", "macos": "14.0", "libc": ("", "")}, "^$"),
-        *(({"python": python}, "3.11 to 3.14") for python in ((3, 10, 9), (3, 14, 1), (3, 15, 0))),
+        *(({"python": python}, "Python 3.14") for python in ((3, 13, 9), (3, 14, 1), (3, 15, 0))),
         ({"system": "Darwin", "machine": "arm64", "macos": "13.6.1"}, "macOS 14"),
         ({"system": "Darwin", "macos": "15.1"}, "Apple Silicon"),
         ({"system": "Windows", "machine": "AMD64"}, "WSL"),
@@ -108,5 +108,5 @@ def test_the_prefect_deployment_calls_the_flow_rightly():
     ],
 )
 def test_a_machine_without_wheels_is_told_what_it_needs(changes, needed):
-    usual = {"python": (3, 11, 0), "system": "Linux", "machine": "x86_64", "macos": "", "libc": ("glibc", "2.36")}
+    usual = {"python": (3, 14, 0), "system": "Linux", "machine": "x86_64", "macos": "", "libc": ("glibc", "2.36")}
     assert re.search(needed, runpy.run_path(str(INFRA / "check_platform.py"))["lack"](**usual | changes))
