@@ -187,8 +187,8 @@ def job_for(archive: Archive, catalogue: Address, folder: RunFolder, settings: S
         covered = " ".join(f"{e:.4f}" for e in shapely.total_bounds([sheet.footprint(LON_LAT) for sheet in sheets]))
         raise BadSettings(f"--bbox: the box lies outside every sheet of {catalogue}. Give a box within {covered}.")
     if entries := stored and stored["sheets"]:
-        check_lost(catalogue, lost_sheets(entries, archive, grid.crs, job.area), len(entries), settings.drop_sheets)
-        job.kept_sheets.extend(kept_outside(entries, archive, job.area))
+        check_lost(catalogue, lost_sheets(entries, archive, grid.crs, job.area), entries, settings.drop_sheets)
+        job.kept_sheets.extend(kept_outside(entries, archive, grid.crs, job.area))
     return job
 
 
@@ -222,15 +222,16 @@ def _frozen_grid(folder: RunFolder, stored: dict[str, Any], settings: Settings) 
 
 
 def _shares_a_sheet(job: Job, stored: dict[str, Any]) -> bool:
-    """Whether some scan has the place of one that the folder was made from, and its name or its year and pixel."""
+    """Whether some scan has the place of one of the folder's, and its name, its content, or its year and pixel."""
     before: dict[object, list[BaseGeometry]] = {}
     for entry in stored["sheets"]:
-        for key in (entry["file"], (entry["year"], round(entry.get("pixel_m", 0), 4))):
+        keys = entry["file"], entry.get("digest"), (entry["year"], round(entry.get("pixel_m", 0), 4))
+        for key in filter(None, keys):
             before.setdefault(key, []).append(shapely.box(*entry["bounds"]))
     return any(
         shapely.dwithin(footprint, before.get(key, [None]), REACH_M).any()
         for sheet, footprint in zip(job.sheets, job.footprints, strict=True)
-        for key in (sheet.file_name, (sheet.year, round(sheet.pixel_m(job.grid.crs), 4)))
+        for key in (sheet.file_name, sheet.digest, (sheet.year, round(sheet.pixel_m(job.grid.crs), 4)))
     )
 
 
@@ -240,6 +241,7 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
         {
             "id": sheet.id,
             "file": sheet.file_name,
+            "digest": sheet.digest,
             "sheet": sheet.row.name,
             "year": sheet.year,
             "year_from": sheet.row.year_from,

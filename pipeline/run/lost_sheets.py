@@ -10,6 +10,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from pipeline.catalogue.archive import Archive
+from pipeline.catalogue.sheet import Sheet
 from pipeline.errors import BadCatalogue
 
 log = logging.getLogger(__name__)
@@ -40,17 +41,23 @@ def lost_sheets(entries: Sequence[Entry], archive: Archive, crs: str, area: Base
         there = [new[number] for number in index.query(box.centroid, "intersects")]
         if any(sheet.year == entry["year"] for sheet in there):
             continue
-        if same := [sheet for sheet in there if sheet.file_name == entry["file"] and sheet not in redated]:
+        if same := [sheet for sheet in there if _is_scan_of(sheet, entry) and sheet not in redated]:
             redated.add(same[0])
         else:
             lost.append(entry)
     return lost
 
 
-def check_lost(catalogue: object, lost: Sequence[Entry], total: int, is_meant: bool) -> None:
-    """`total` is the number of sheets that the run has."""
+def _is_scan_of(sheet: Sheet, entry: Entry) -> bool:
+    """By its name or its content. Where years come from file names, a new year is a new name too."""
+    return sheet.file_name == entry["file"] or (sheet.digest is not None and sheet.digest == entry.get("digest"))
+
+
+def check_lost(catalogue: object, lost: Sequence[Entry], entries: Sequence[Entry], is_meant: bool) -> None:
+    """`entries` are all that the run has."""
     if not lost:
         return
+    total = sum(not entry.get("dropped") for entry in entries)
     names = ", ".join(f"{entry['file']} ({entry['year']})" for entry in lost[:_NAMED])
     names += f" and {len(lost) - _NAMED:,} more" if len(lost) > _NAMED else ""
     said = f"{catalogue}: no longer lists {len(lost):,} of the run's {total:,} sheets: {names}."
@@ -59,14 +66,20 @@ def check_lost(catalogue: object, lost: Sequence[Entry], total: int, is_meant: b
     log.warning("%s They are dropped from the cube and the tables.", said)
 
 
-def kept_outside(entries: Sequence[Entry], archive: Archive, area: BaseGeometry | None) -> list[Entry]:
-    """The unlisted ones that reach beyond a box, where they stay. Those that it touches are marked as `dropped`."""
+def kept_outside(entries: Sequence[Entry], archive: Archive, crs: str, area: BaseGeometry | None) -> list[Entry]:
+    """The unlisted ones that reach beyond a box, where they stay.
+
+    Those that the box touches, or that another row has taken over from, are marked as `dropped`: no later run is
+    to count them as lost.
+    """
     if area is None:
         return []
-    boxes = ((entry, shapely.box(*entry["bounds"])) for entry in unlisted(entries, archive))
-    return [
-        entry | {"dropped": True} if area.intersects(box) else entry for entry, box in boxes if not area.covers(box)
-    ]
+    lost, kept = set(map(_key, lost_sheets(entries, archive, crs, None))), []
+    for entry in unlisted(entries, archive):
+        box = shapely.box(*entry["bounds"])
+        if not area.covers(box):
+            kept.append(entry if _key(entry) in lost and not area.intersects(box) else entry | {"dropped": True})
+    return kept
 
 
 def _key(entry: Entry) -> tuple[str, str, int]:

@@ -1,5 +1,6 @@
 """A box updates its own ground and keeps the rest, and a catalogue that has lost rows erases nothing."""
 
+import re
 import shutil
 
 import geopandas as gpd
@@ -13,7 +14,7 @@ from pipeline.cube.store import Cube
 from pipeline.errors import BadCatalogue
 from pipeline.grid import LON_LAT, reprojected
 from pipeline.run.folder import RunFolder
-from pipeline.run.job import check_job
+from pipeline.run.job import check_job, describe
 from pipeline.run.serial import run_serially
 from pipeline.run.settings import Settings
 from pipeline.synthetic_archive import CRS, NORTH, TRANSFORM, WEST, YEARS, write_scan
@@ -94,3 +95,20 @@ def test_a_few_dropped_sheets_are_named_and_those_with_another_name_or_year_are_
     assert not caplog.text
     check_job(edited(lambda rows: rows[1:]), out, Settings())
     assert "A1_1896.tif (1896). They are dropped" in caplog.text
+
+
+def test_scans_that_get_another_name_and_year_at_once_are_not_lost(edited, out, caplog):
+    renamed = edited(lambda rows: [re.sub(r"\.tif,(\w+),(\d+)", r"b.tif,\1,\2 (rev. 1990)", row) for row in rows])
+    for scan in list(renamed.parent.glob("*.tif")):
+        scan.rename(scan.with_stem(f"{scan.stem}b"))
+    check_job(renamed, out, Settings())
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("change", [(",1896,", ",1896/97,"), (",B", ",South ")])
+def test_sheets_whose_rows_changed_during_a_run_on_a_box_elsewhere_are_not_lost(edited, out, caplog, change):
+    changed = edited(lambda rows: [row.replace(*change) for row in rows])
+    corner = reprojected(shapely.box(WEST, NORTH - 50, WEST + 50, NORTH), CRS, LON_LAT).bounds
+    describe(check_job(changed, out, Settings(bbox=corner)), {})
+    check_job(changed, out, Settings())
+    assert not caplog.text
