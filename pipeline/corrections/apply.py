@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.corrections.amend import amended
 from pipeline.corrections.match import matched_ids
+from pipeline.corrections.redate import redated
 from pipeline.corrections.stored import Correction, digest_of, read_corrections
 from pipeline.errors import BadRunFolder
 from pipeline.files import fingerprint
@@ -30,6 +31,7 @@ def apply_corrections(new: Publication, corrections: list[Correction], sheets: l
         return said | {"buildings": 0, "demolished": 0}
     wanted = np.array(list(by_id))
     before = [as_frame(rows_with(new.uncorrected(t), "building_id", wanted)) for t in ("buildings", "observations")]
+    by_id = redated(by_id, before[1], sheets)
     after = amended(before[0], before[1], by_id, sheets)
     for table, rows in zip(("buildings", "observations"), after, strict=True):
         for part in new.uncorrected(table):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.corrections.amend import amended
 from pipeline.corrections.match import matched_ids
+from pipeline.corrections.redate import redated
 from pipeline.corrections.stored import Correction, State, read_corrections
 from pipeline.errors import BadSettings
 from pipeline.run.folder import RunFolder
@@ -30,6 +31,8 @@ class Book:
         ids = matched_ids([own for own in stored if own.name not in self._applied], self._parts["buildings"])
         ids = {name: own for name, own in ids.items() if own not in self._applied.values()} | self._applied
         self.corrections = {ids[own.name]: own for own in stored if own.name in ids}
+        if self.corrections and any(sheet.get("earlier_years") for sheet in self._sheets):
+            self.corrections = redated(self.corrections, self.rows(list(self.corrections))[1], self._sheets)
         partly = set(manifest.get("corrections", {}).get("unmatched", ())) & set(self._applied)  # An edition has gone.
         self.unmatched = [own for own in stored if own.name not in ids or own.name in partly]
         self.can_publish = "corrections" in manifest

@@ -27,7 +27,7 @@ from pipeline.errors import BadRunFolder, BadSettings, Problems, RunAtWork, Unre
 from pipeline.files import fingerprint
 from pipeline.grid import LON_LAT, Grid, LonLatBox, box_on_ground
 from pipeline.run.folder import PUBLIC_TABLES, STAGES, RunFolder, record_failure
-from pipeline.run.lost_sheets import Entry, check_lost, kept_outside, lost_sheets
+from pipeline.run.lost_sheets import Entry, check_lost, earlier_years, kept_outside, lost_sheets
 from pipeline.run.mend import mend
 from pipeline.run.settings import Settings
 from pipeline.run.units import VERSIONS, record_of
@@ -71,6 +71,7 @@ class Job:
     buildings: ModelFolder
     layers: dict[str, ModelFolder]
     kept_sheets: list[Entry] = field(default_factory=list)  # Of earlier runs: unlisted now, but outside the box.
+    earlier_years: dict[Sheet, list[int]] = field(default_factory=dict)  # Of sheets whose year was changed.
 
     @cached_property
     def footprints(self) -> list[BaseGeometry]:
@@ -189,6 +190,7 @@ def job_for(archive: Archive, catalogue: Address, folder: RunFolder, settings: S
     if entries := stored and stored["sheets"]:
         check_lost(catalogue, lost_sheets(entries, archive, grid.crs, job.area), entries, settings.drop_sheets)
         job.kept_sheets.extend(kept_outside(entries, archive, grid.crs, job.area))
+        job.earlier_years.update(earlier_years(entries, archive, grid.crs))
     return job
 
 
@@ -245,6 +247,7 @@ def listed_sheets(job: Job, grounds: Mapping[Sheet, BaseGeometry]) -> list[dict[
             "sheet": sheet.row.name,
             "year": sheet.year,
             "year_from": sheet.row.year_from,
+            "earlier_years": job.earlier_years.get(sheet, []),
             "presence_only": sheet.row.presence_only,
             "bounds": grounds.get(sheet, footprint).bounds,
             "scale": sheet.row.scale,

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,21 +31,39 @@ def unlisted(entries: Sequence[Entry], archive: Archive) -> list[Entry]:
 
 def lost_sheets(entries: Sequence[Entry], archive: Archive, crs: str, area: BaseGeometry | None) -> list[Entry]:
     """Those that this run would drop. One that was renamed, replaced or given another year is not lost."""
+    return [
+        entry
+        for entry, successor in _successors(entries, archive, crs)
+        if successor is None and (area is None or area.intersects(shapely.box(*entry["bounds"])))
+    ]
+
+
+def earlier_years(entries: Sequence[Entry], archive: Archive, crs: str) -> dict[Sheet, list[int]]:
+    """The years that sheets had before their rows were changed, oldest listing first. Corrections may name those."""
+    stored = {_key(entry): entry.get("earlier_years", []) for entry in entries}
+    found = {sheet: stored.get(_key_of(sheet), []) for sheet in archive.sheets}
+    for entry, successor in _successors(entries, archive, crs):
+        if successor:
+            years = [*entry.get("earlier_years", []), entry["year"]]
+            found[successor] = [year for year in years if year != successor.year]
+    return {sheet: years for sheet, years in found.items() if years}
+
+
+def _successors(entries: Sequence[Entry], archive: Archive, crs: str) -> Iterator[tuple[Entry, Sheet | None]]:
+    """Each unlisted entry with the new row in its place: one of its year, or else its scan under another year."""
     known = set(map(_key, entries))
-    new = [sheet for sheet in archive.sheets if (sheet.file_name, sheet.row.name, sheet.year) not in known]
-    index, redated, lost = shapely.STRtree([sheet.footprint(crs) for sheet in new]), set(), []
+    new = [sheet for sheet in archive.sheets if _key_of(sheet) not in known]
+    index, redated = shapely.STRtree([sheet.footprint(crs) for sheet in new]), set()
     for entry in unlisted(entries, archive):
-        box = shapely.box(*entry["bounds"])
-        if entry.get("dropped") or (area is not None and not area.intersects(box)):
+        if entry.get("dropped"):
             continue
-        there = [new[number] for number in index.query(box.centroid, "intersects")]
-        if any(sheet.year == entry["year"] for sheet in there):
-            continue
-        if same := [sheet for sheet in there if _is_scan_of(sheet, entry) and sheet not in redated]:
-            redated.add(same[0])
-        else:
-            lost.append(entry)
-    return lost
+        there = [new[number] for number in index.query(shapely.box(*entry["bounds"]).centroid, "intersects")]
+        successor = next((sheet for sheet in there if sheet.year == entry["year"]), None)
+        if successor is None:
+            same = (sheet for sheet in there if _is_scan_of(sheet, entry) and sheet not in redated)
+            successor = min(same, key=lambda sheet: abs(sheet.year - entry["year"]), default=None)
+            redated.add(successor)
+        yield entry, successor
 
 
 def _is_scan_of(sheet: Sheet, entry: Entry) -> bool:
@@ -84,3 +102,7 @@ def kept_outside(entries: Sequence[Entry], archive: Archive, crs: str, area: Bas
 
 def _key(entry: Entry) -> tuple[str, str, int]:
     return entry["file"], entry["sheet"], entry["year"]
+
+
+def _key_of(sheet: Sheet) -> tuple[str, str, int]:
+    return sheet.file_name, sheet.row.name, sheet.year

@@ -11,7 +11,9 @@ from pipeline.corrections.book import Book
 from pipeline.labels.source import Source
 from pipeline.learning import split
 from pipeline.run.folder import RunFolder
+from pipeline.run.job import check_job
 from pipeline.run.serial import run_serially
+from pipeline.run.settings import Settings
 from pipeline.synthetic_archive import PIXEL_M, YEARS
 from pipeline.tables.query import query
 
@@ -65,6 +67,18 @@ def test_corrections_outlast_other_results_and_other_ids_and_the_unmatched_are_l
     assert len(after) == len(places) - 1 and (after.distance(places[rejected]) > 0).all()
     assert after.loc[after.centroid.distance(places[gone]).idxmin(), "gone_by"] == YEARS[-1]
     assert folder.applied_corrections()["unmatched"] == [lost.name] and Book(folder).unmatched == [lost]
+
+
+def test_a_verdict_on_an_edition_stays_with_a_sheet_that_gets_another_year(out, catalogue, tmp_path):
+    gone, last = judged(out)[1], YEARS[-1]
+    sheet = Book(RunFolder(out)).building(gone)[1]["sheet"].iloc[-1]
+    spanned = shutil.copytree(catalogue.parent, tmp_path / "scans") / catalogue.name
+    spanned.write_text(catalogue.read_text().replace(f",{sheet},{last},", f",{sheet},{last}-1950,"))
+    run_serially(spanned, out)
+    book = Book(RunFolder(out))
+    assert query(out).set_index("building_id").loc[gone, ["last_seen", "gone_by"]].tolist() == [YEARS[2], last]
+    assert book.corrections[gone].states == {1950: "absent"} and not book.unmatched
+    assert list(check_job(spanned, out, Settings()).earlier_years.values()) == [[last]]
 
 
 def test_a_verdict_on_nothing_and_a_damaged_file_are_refused(out):
