@@ -15,15 +15,15 @@ def changed_plot(rng: Generator, shape: Polygon, editions: int, large_share: flo
     """One of the four, equally often, and in any edition but the first."""
     kind, when = rng.integers(4), int(rng.integers(1, editions))
     if kind == 0:
-        larger = _extended(rng, shape)
+        larger = extended(rng, shape)
         return [Building(tuple(shape if e < when else larger for e in range(editions)), extended=True)]
-    before, after = ([shape], [_different(rng, shape, large_share)]) if kind == 1 else _parts_and_whole(rng, shape)
+    before, after = ([shape], [different(rng, shape, large_share)]) if kind == 1 else _parts_and_whole(rng, shape)
     if kind == 3 or (kind == 1 and rng.random() < 0.5):
         before, after = after, before
     return succession(before, after, when, editions)
 
 
-def _extended(rng: Generator, shape: Polygon) -> Polygon:
+def extended(rng: Generator, shape: Polygon) -> Polygon:
     """A wing on any side, which adds a quarter to as much again."""
     while True:
         (west, south, east, north), area = shape.bounds, shape.area * rng.uniform(0.25, 1.3)
@@ -40,7 +40,7 @@ def _extended(rng: Generator, shape: Polygon) -> Polygon:
             return whole
 
 
-def _different(rng: Generator, shape: Polygon, large_share: float) -> Polygon:
+def different(rng: Generator, shape: Polygon, large_share: float) -> Polygon:
     """Any other house, turned and moved at random, that is on the same site and clearly not the same."""
     while True:
         angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])

@@ -35,8 +35,8 @@ def house(rng: Generator, size: float) -> Polygon:
         wall = max(size * rng.uniform(0.14, 0.3), 5)
         reach, shape = wall * rng.uniform(1.4, 3), slab(size, wall)
         middle = rng.choice([0, (reach - wall) / 2])
-        for at in (-1, 1, 0)[: 2 + (wall < 0.2 * size and rng.random() < 0.5)]:
-            shape = shape | slab(wall, reach, at * (size - wall) / 2, middle)
+        for end in (-1, 1, 0)[: 2 + (wall < 0.2 * size and rng.random() < 0.5)]:
+            shape = shape | slab(wall, reach, end * (size - wall) / 2, middle)
         return shape
     for _ in range(int(rng.choice([0, 1, 2, 3], p=[0.62, 0.26, 0.09, 0.03])) if size > 10 else 0):
         wing = max(size * rng.uniform(0.15, 0.45), 3.5)

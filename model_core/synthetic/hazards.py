@@ -74,13 +74,29 @@ def _name(rng: Generator, edition: Edition, centre: NDArray[Any]) -> tuple[NDArr
 def _damage(rng: Generator, edition: Edition, centre: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """A hole, a tear, a blot or a patch of mould."""
     area = _patch(rng, edition.labels.shape, centre, rng.uniform(35, 170))
-    if rng.random() < 0.2:
+    colour = np.array(_BLOTS[rng.integers(len(_BLOTS))], np.float32)
+    if rng.random() < 0.3 and colour[0] > 150:  # A dark band with straight sides would be a long hall.
         tear = wander(rng, centre, rng.uniform(0, 6.3), 500, 0.05).astype(np.int32)
         area = np.asarray(cv2.polylines(area * 0, [tear], False, 1, int(rng.uniform(16, 45))), np.uint8)
-    colour = np.array(_BLOTS[rng.integers(len(_BLOTS))], np.float32)
-    mottle = rng.choice([0, 0, 8, 45]) * noise(rng, area.shape, rng.choice([1, 3, 12]))
+    mottle = rng.choice([0, 0, 8, 45]) * noise(rng, area.shape, int(rng.choice([1, 3, 12])))
     cover = cv2.GaussianBlur(area.astype(np.float32), (0, 0), rng.choice([0.5, 2, 5]))[..., None]
     return edition.image * (1 - cover) + (colour + mottle[..., None]) * cover, area
+
+
+def blanked(rng: Generator, edition: Edition, at: NDArray[Any] | None = None) -> Edition:
+    """With a patch of the paper's own colour: a legend inside the map, another sheet's margin, or faded ink."""
+    height, width = edition.labels.shape
+    area = _patch(rng, (height, width), rng.uniform(0, [width, height]) if at is None else at, rng.uniform(60, 220))
+    paper = np.percentile(edition.image[::8, ::8], 85, axis=(0, 1)) * rng.uniform(0.94, 1.02)
+    page: NDArray[Any] = paper + edition.style.grain * noise(rng, area.shape, edition.style.scan_pixel)[..., None] / 2
+    if rng.random() < 0.4:
+        page += (edition.image - paper) * rng.uniform(0, 0.08)
+    elif rng.random() < 0.6:
+        page *= 1 - 0.7 * (area - cv2.erode(area, np.ones((4, 4), np.uint8)))[..., None]
+        for at in rng.uniform(0, [width, height], (rng.integers(8), 2)):
+            page = _name(rng, replace(edition, image=page, labels=edition.labels * 0), at)[0]
+    image = np.where(area[..., None], page.clip(0, 255), edition.image).astype(np.uint8)
+    return replace(edition, image=image, veils=(edition.veils | area << VEILS.index("damage")).astype(np.uint8))
 
 
 def with_open_ground(rng: Generator, edition: Edition) -> Edition:

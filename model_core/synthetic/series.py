@@ -32,6 +32,7 @@ class Edition(Labelled):
     shift_xy: tuple[float, float] = (0.0, 0.0)
     descents: tuple[tuple[int, int], ...] = ()  # The ids of each parent and child, for the children that are new here.
     extended: tuple[int, ...] = ()  # The ids of those that are larger than in the edition before.
+    left_out: tuple[int, ...] = ()  # The ids of those that stand and are not drawn.
 
 
 def make_series(
@@ -118,12 +119,16 @@ def _draw(rng: Generator, engraving: int, town: Town, style: Style, number: int,
         )
     names = draw_lettering(np.random.default_rng([engraving, 1]), plates, town, style, built.pixels)
     veils = (tinted | word_area(coarsen(names.pixels)) << 1).astype(np.uint8)
-    changed = [
-        (n, b) for n, b in enumerate(town.buildings, 1) if number and b.outlines[number - 1] != b.outlines[number]
-    ]
-    descents = tuple((n - back, n) for n, building in changed for back in building.parents)
-    extended = tuple(n for n, building in changed if building.extended)
-    return Edition(print_and_scan(rng, plates, style), labels, style, veils, descents=descents, extended=extended)
+    return Edition(print_and_scan(rng, plates, style), labels, style, veils, **events_of(town.buildings, number))
+
+
+def events_of(buildings: list[Building], edition: int) -> dict[str, Any]:
+    """An edition's `descents` and `extended`."""
+    changed = [(n, b) for n, b in enumerate(buildings, 1) if edition and b.outlines[edition - 1] != b.outlines[edition]]
+    return {
+        "descents": tuple((n - back, n) for n, building in changed for back in building.parents),
+        "extended": tuple(n for n, building in changed if building.extended),
+    }
 
 
 def _redrawn(rng: Generator, outline: Polygon, amount_px: float) -> Polygon:

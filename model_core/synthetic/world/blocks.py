@@ -113,12 +113,12 @@ def _solid(rng: Generator, district: District, block: Polygon, size: float) -> N
 def _perimeter(rng: Generator, district: District, block: Polygon, size: float) -> None:
     """Houses wall to wall round a courtyard, with wings into it and a gap here and there."""
     depth, gaps, ragged = size * rng.uniform(0.55, 1.3), rng.choice([0, 0.08, 0.3]), rng.choice([0, 0.3, 0.7])
-    passages = rng.choice([0, 0.5]) if size > 25 else 0  # A foot or two wide, between the walls of neighbours.
+    passages = rng.choice([0, 0.4, 0.7]) if size > 25 else 0  # A foot or two wide, between the walls of neighbours.
     for start, angle, length in _fronts(block, size / 2):
         edges = np.linspace(0, length, max(int(length / size / rng.uniform(0.6, 1.6)), 1) + 1)
         for near, far in pairwise(edges):
             if not chance(rng, gaps):
-                far -= rng.uniform(2.8, 6) * chance(rng, passages)
+                far -= spread(rng, 2, 6) * chance(rng, passages)
                 reach = depth * (spread(rng, 0.75, 2) if chance(rng, ragged) else 1)
                 district.buildings += polygons(
                     moved(shapely.box(near - 0.3, 0, far + 0.3, reach), angle, start) & block

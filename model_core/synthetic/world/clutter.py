@@ -149,7 +149,22 @@ def draw_highway(rng: Generator, plates: Plates, town: Town, legend: Legend) -> 
     ink = "black" if kind > 0.93 and width < 9 else "road" if chance(rng, 0.5) else "red"
     for curve, own in zip(curves, widths, strict=True):
         plates[ink].stroke([curve], own)
-    return [shapely.LineString(c).buffer(own / 2 - 1, quad_segs=1) for c, own in zip(curves, widths, strict=True)]
+    roads = [shapely.LineString(c).buffer(own / 2 - 1, quad_segs=1) for c, own in zip(curves, widths, strict=True)]
+    if ink != "black" and width > 6 and chance(rng, 0.35):
+        roads.append(_draw_plaza(rng, plates, main, width, ink))
+    return roads
+
+
+def _draw_plaza(rng: Generator, plates: Plates, road: Curve, width: float, ink: str) -> Polygon:
+    """Where a road swells, at a toll or a junction."""
+    at = len(road) // 2 + rng.integers(-8, 9)
+    long, wide, taper = width * rng.uniform([2, 1.8, 0], [5, 3.5, 3])
+    plaza = (slab(long, wide) | slab(long + 2 * taper, width)).convex_hull
+    plaza = moved(plaza, np.arctan2(*(road[at + 1] - road[at])[::-1]), road[at])
+    plates[ink].fill(rings(plaza))
+    if chance(rng, 0.6):
+        plates["black"].stroke(rings(plaza), rng.uniform(0.8, 2))
+    return plaza
 
 
 def draw_relief(rng: Generator, plates: Plates, town: Town) -> None:

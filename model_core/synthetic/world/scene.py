@@ -1,5 +1,7 @@
 """One scene: a legend, a landscape, perhaps a town on it, and the sheet that is printed of them."""
 
+from copy import deepcopy
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -26,32 +28,42 @@ from model_core.synthetic.world.names import draw_names, number_plots
 _LEAST_CONTRAST = 28  # Between a building and the ground around it, in the colour in which they differ most.
 
 
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """All that a sheet shows but its names. The buildings are not on the plates yet."""
+
+    plates: Plates
+    town: Town
+    buildings: list[Polygon]
+
+
 def make_scene(rng: Generator, side: int, genre: Genre | None = None) -> Edition:
     """Nobody prints a map on which the buildings cannot be seen, so such a scene is drawn again."""
-    while not _is_legible(scene := _draw(rng, side, random_legend(rng, genre))):
-        pass
-    return scene
+    while True:
+        legend = random_legend(rng, genre)
+        if is_legible(scene := printed(rng, make_landscape(rng, side, legend), legend)):
+            return scene
 
 
-def _is_legible(scene: Edition) -> bool:
+def is_legible(scene: Edition) -> bool:
     built = (scene.labels > 0).view(np.uint8)
     around = cv2.dilate(built, np.ones((9, 9), np.uint8)) - cv2.dilate(built, np.ones((3, 3), np.uint8))
     inside, outside = (np.array(cv2.mean(scene.image, mask)) for mask in (built, around))
     return not built.any() or bool((outside - inside).max() > _LEAST_CONTRAST)
 
 
-def _draw(rng: Generator, side: int, legend: Legend) -> Edition:
+def make_landscape(rng: Generator, side: int, legend: Legend) -> Landscape:
     style, is_rural = legend.style, legend.genre == "topographic"
     plates = {ink: Plate(side, side) for ink in style.inks}
     houses = int(rng.choice([0, 10, 30, 70]) * side**2 / 400**2) if is_rural else 0
-    town = make_town(rng, side, side, editions=1, buildings=houses, village=rng.choice([2, 8, 20]))
+    town = make_town(rng, side, side, editions=1, buildings=houses, village=int(rng.choice([2, 8, 20])))
     if chance(rng, 0.4 if is_rural else 0.8):
         town.contours.clear()
     if not is_rural:
         town.areas[:] = [area for area in town.areas if area.kind != "tint"]
     draw_ground(rng, plates, town, style, 0)
     buildings = [outline for building in town.buildings if (outline := building.outlines[0])]
-    if is_rural and buildings and chance(rng, 0.3):
+    if is_rural and buildings and chance(rng, 0.35):
         buildings = _standard_squares(rng, buildings, legend)
     if is_rural:
         buildings = _countryside(rng, plates, town, legend, buildings)
@@ -61,18 +73,25 @@ def _draw(rng: Generator, side: int, legend: Legend) -> Edition:
             ground = moved(slab(1.5 * side, 1.5 * side), 0, np.full(2, side / 2))
         ground = ground.simplify(12) & slab(1.5 * side, 1.5 * side, side / 2, side / 2)
         buildings = _clear_of(buildings, [ground]) + _town(rng, plates, ground, legend)
-    tinted = coarsen(plates["tint"].pixels) > 60
     for _ in range(town.count(rng, 0.6 if is_rural else 0.12)):
         roads = clutter.draw_highway(rng, plates, town, legend)
         touching = _beside(rng, legend, roads[0], side) if is_rural else []
         buildings = _clear_of(buildings, [*roads, *touching]) + touching
     clutter.draw_symbols(rng, plates, town, legend)
-    built = ink_buildings(rng, plates, buildings, legend)
+    return Landscape(plates, town, buildings)
+
+
+def printed(rng: Generator, landscape: Landscape, legend: Legend) -> Edition:
+    """With its buildings and names. Each connected footprint has an id."""
+    plates, town, style = deepcopy(landscape.plates), landscape.town, legend.style
+    tinted = coarsen(plates["tint"].pixels) > 60
+    built = ink_buildings(rng, plates, landscape.buildings, legend)
     names = draw_names(rng, plates, legend, built)
-    if chance(rng, 0.4 * is_rural):
+    if chance(rng, 0.4 * (legend.genre == "topographic")):
         names.stamp(draw_lettering(rng, plates, town, style, built | names.pixels).pixels, (0, 0))
     if chance(rng, 0.3):  # The grid runs across everything.
-        plates["black"].stroke([np.array([[0, y], [side, y]]) for y in rng.uniform(0, side, 1)], style.pen)
+        y = rng.uniform(0, town.height)
+        plates["black"].stroke([np.array([[0, y], [town.width, y]])], style.pen)
     veils = (tinted | word_area(coarsen(names.pixels)) << 1).astype(np.uint8)
     return Edition(_aged(rng, print_and_scan(rng, plates, style)), _numbered(built), style, veils)
 
@@ -103,7 +122,7 @@ def _countryside(rng: Generator, plates: Plates, town: Town, legend: Legend, hou
             if is_compact:
                 plates["black"].fill(rings(hull), ink=0)
             clutter.draw_fields(rng, plates, [hull.buffer(rng.uniform(0, 15))] * chance(rng, 0.3), legend)
-    for _ in range(town.count(rng, 0.8)):  # Hospitals, forts and works.
+    for _ in range(town.count(rng, 1.2)):  # Hospitals, forts and works.
         shape = _landmark(rng, legend, town.anywhere(rng))
         houses = _clear_of(houses, [shape.buffer(2)]) + polygons(shape)
     if chance(rng, 0.45):
@@ -118,9 +137,17 @@ def _countryside(rng: Generator, plates: Plates, town: Town, legend: Legend, hou
 
 
 def _landmark(rng: Generator, legend: Legend, at: Curve) -> Polygon:
-    """A hospital, a works, or a fort with slanting walls round a narrow yard."""
+    """A hospital, a works, a long shed, or a fort with slanting walls round a narrow yard."""
     size, kind = legend.house_px * rng.uniform(0.9, 1.6), rng.random()
-    if kind < 0.35:
+    if kind > 0.87:
+        shape = slab(spread(rng, 120, 700), size * rng.uniform(0.9, 2.2))
+    elif kind < 0.2:
+        length, width = size * rng.uniform([2, 0.9], [4.5, 1.8])
+        corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * [length, width] / 2 + rng.normal(0, size / 6, (4, 2))
+        outer = shapely.MultiPoint([*corners, (length * rng.uniform(0.5, 0.7), 0)]).convex_hull
+        bastions = [moved(slab(size / 2, size / 2), rng.uniform(0, 3), c) for c in corners if chance(rng, 0.3)]
+        shape = shapely.union_all([outer, *bastions]) - outer.buffer(-width * rng.uniform(0.22, 0.4))
+    elif kind < 0.35:
         wall = size * rng.uniform(0.35, 0.7)
         outer = moved(
             Polygon(blob(rng, np.zeros(2), 1)).convex_hull, 0, np.zeros(2), size * rng.uniform([1.2, 0.6], [2.6, 1.1])
@@ -238,7 +265,7 @@ def _aged(rng: Generator, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return image
     height, width = image.shape[:2]
     stain = (noise(rng, (height, width), spread(rng, 30, 200)) - 0.5).clip(0) * rng.uniform(0, 0.12)
-    streaks = rng.normal(0, rng.choice([0, 0.02]), width).astype(np.float32)
+    streaks = rng.normal(0, float(rng.choice([0, 0.02])), size=(width,)).astype(np.float32)
     fold = np.exp(-(((np.arange(width, dtype=np.float32) - rng.uniform(-width, width)) / spread(rng, 1, 8)) ** 2))
     loss = (stain + fold * rng.uniform(0, 0.3))[..., None] * np.array([0.6, 1, 1.6], np.float32) + streaks[:, None]
     return np.asarray((image * (1 - loss)).clip(0, 255), np.uint8)
