@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/mapstrata demo
 
+# Each process has one core, and more threads would only spin against each other.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: install
 	$(BIN)/ruff check .

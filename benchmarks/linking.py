@@ -1,6 +1,6 @@
 """Linked F1 and dating on synthetic series whose editions are up to 5 px apart.
 
-    python -m benchmarks.linking [--series N] [--first-seed S]
+    python -m benchmarks.linking [--series N] [--first-seed S] [--editions N] [--bank SLOTS] [--model DIR]
 
 Every series has its own random styles, from the generator's whole range, and goes through the
 whole pipeline. Seeds from 1000 are kept for this; settings were chosen on seeds below.
@@ -11,7 +11,9 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from model_core.linking.windows import BANK_SLOTS
 from model_core.metrics import Tally
+from model_core.model import BuildingModel
 from model_core.synthetic.series import make_series
 from pipeline.run.serial import run_serially
 from pipeline.synthetic_archive import SyntheticArchive
@@ -21,12 +23,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, default=24)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--editions", type=int, default=4)
+    parser.add_argument("--bank", type=int, choices=range(1, BANK_SLOTS + 1), default=BANK_SLOTS)
+    parser.add_argument("--model", default="starter")
     arguments = parser.parse_args()
+    BuildingModel.bank_slots, count = arguments.bank, arguments.editions
     scores: dict[str, list[Tally]] = defaultdict(list)
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.series):
-        archive = SyntheticArchive(make_series(seed, 640, 640, buildings=60, max_shift_px=5))
+        series = make_series(seed, 640, 640, buildings=60, editions=count, max_shift_px=5)
+        archive = SyntheticArchive(series, range(1900, 1900 + 5 * count, 5))
         with tempfile.TemporaryDirectory() as scratch:
-            run_serially(archive.write(Path(scratch, "scans")), Path(scratch, "out"))
+            run_serially(archive.write(Path(scratch, "scans")), Path(scratch, "out"), model=arguments.model)
             score = archive.score(Path(scratch, "out"))
         styles = [edition.style for edition in archive.editions]
         scores["all"].append(score)

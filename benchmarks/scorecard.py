@@ -1,6 +1,6 @@
 """Every accuracy figure on real maps, and the speed ratios. Use a quiet machine.
 
-    python -m benchmarks.scorecard DATA WORK [--parts crops usgs dpi speed] [--model DIR]
+    python -m benchmarks.scorecard DATA WORK [--parts crops usgs sanborn dpi speed] [--model DIR]
 
 Runs are `mapstrata run` with default settings and no `scale`. WORK gets `scorecard.json`, and a picture of the worst
 errors of each part.
@@ -24,6 +24,7 @@ from affine import Affine
 
 from benchmarks.command import run
 from benchmarks.rig.real import HELD_OUT, STYLES, Crop, sanborn_crops, siegfried_crops, style_crops
+from benchmarks.rig.sanborn import Lawrence
 from benchmarks.rig.scenes import scene
 from benchmarks.rig.usgs import SanFrancisco
 from benchmarks.speed import baseline_seconds
@@ -90,7 +91,15 @@ def usgs(data: Path, work: Path, flags: list[str]) -> Figures:
     yield from ((f"buildings on {name}", count) for name, count in found.false_buildings().items())
     yield from ((f"share found of {name}", share) for name, share in found.landmark_shares().items())
     yield from (("seconds", cost.seconds), ("largest worker, GB", cost.worker_bytes / 1e9))
-    found.picture().save(work.parent / "usgs.png")
+    found.picture(found.squares | found.landmarks).save(work.parent / "usgs.png")
+
+
+def sanborn(data: Path, work: Path, flags: list[str]) -> Figures:
+    folder = data / "sanborn-lawrence"
+    run(folder / "catalogue.csv", work / "out", *flags)
+    found = Lawrence(folder, folder / "catalogue.csv", work / "out")
+    yield from ((f"events: {name}", figure) for name, figure in found.events().items())
+    found.picture(found.squares).save(work.parent / "sanborn-events.png")
 
 
 def dpi(data: Path, work: Path, flags: list[str]) -> Figures:
@@ -141,7 +150,9 @@ def _reading_seconds(model: ReaderModel, frame: Frame) -> float:
     return time.monotonic() - started
 
 
-PARTS: dict[str, Callable[[Path, Path, list[str]], Figures]] = {own.__name__: own for own in (crops, usgs, dpi, speed)}
+PARTS: dict[str, Callable[[Path, Path, list[str]], Figures]] = {
+    own.__name__: own for own in (crops, usgs, sanborn, dpi, speed)
+}
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from pipeline.grid import LON_LAT, transformer
 from pipeline.synthetic_archive import CRS, TRANSFORM
 
 _STEPS = 3  # Of training.
-_MODEL = ["read", "link", "evidence"]
+_MODEL = ["read", "link"]
 _RUN = ["align", "ingest", "segment", *_MODEL, "stitch", "publish", "overviews", "report"]
 
 
@@ -60,8 +60,7 @@ def in_python(folder: Path) -> pd.DataFrame:
     for stage in STAGES:
         watch.watch(Stages, stage, stage)
     watch.watch(reading, "read_maps", "read")
-    watch.watch(reading.ReaderModel, "track", "link")
-    watch.watch(model.BuildingModel, "find", "evidence")
+    watch.watch(model.BuildingModel, "track", "link")
     watch.watch(stitching, "publish", "publish")
     with watch.part("plan"):
         app(["plan", str(folder / "catalogue.csv")], standalone_mode=False)

@@ -51,7 +51,7 @@ def _work(job: Job, out: str, is_safe: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def started_pool(job: Job, is_safe: Callable[[], bool]) -> Iterator["Pool"]:
+def started_pool(job: Job, is_safe: Callable[[], bool]) -> Iterator[Pool]:
     address = job.settings.ray_address
     with joined_cluster(address) if address else embedded_ray():
         import ray

@@ -46,5 +46,5 @@ def _faults() -> list[str | None] | None:
     try:
         answer = subprocess.run([sys.executable, "-P", "-c", _ASK_TORCH], capture_output=True, timeout=_ANSWER_S)
         return list(json.loads(answer.stdout.splitlines()[-1]))
-    except (subprocess.TimeoutExpired, IndexError, ValueError):
+    except subprocess.TimeoutExpired, IndexError, ValueError:
         return None

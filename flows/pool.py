@@ -93,7 +93,7 @@ class Pool(Workers):
         return self._crew.has_gpus
 
     @contextmanager
-    def working(self) -> Iterator["Pool"]:
+    def working(self) -> Iterator[Pool]:
         closed = threading.Event()
         (thread := threading.Thread(target=self._serve, args=(closed,), name="mapstrata-pool", daemon=True)).start()
         try:

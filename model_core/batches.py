@@ -2,9 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from typing import TypeVar
 
-Result = TypeVar("Result")
 _MOST_HALVINGS = 10  # By then every batch holds one item.
 _halvings = 0
 
@@ -19,7 +17,7 @@ def halve_batches(times: int) -> None:
     _halvings = max(_halvings, times)
 
 
-def within_memory(work: Callable[[], Result]) -> Result:
+def within_memory[Result](work: Callable[[], Result]) -> Result:
     """Repeat the work with ever smaller batches until it fits."""
     while True:
         try:

@@ -28,7 +28,7 @@ _settings_folder = tempfile.mkdtemp(prefix="mapstrata-yolo-")
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings_folder)
 _pillow_open = Image.open
 from ultralytics.nn.tasks import DetectionModel  # noqa: E402
-from ultralytics.optim.muon import MuSGD as MuSGD  # noqa: E402
+from ultralytics.optim import muon as muon  # noqa: E402
 
 Image.open = _pillow_open  # Ultralytics puts in one that answers a damaged image with an ImportError.
 shutil.rmtree(_settings_folder)  # Now, since a worker is ended without warning.
@@ -114,7 +114,7 @@ def detect(network: DetectionModel, frame: Frame, bounds: tuple[float, float, fl
 def suppressed(rows: Tensor) -> Tensor:
     """The best of each cluster of boxes. Unlike Ultralytics' own, this has no limit of number or time."""
     boxes = torch.cat([rows[:, :2], rows[:, 2:4] - rows[:, :2]], dim=1)
-    return rows[np.array(cv2.dnn.NMSBoxes(boxes.tolist(), rows[:, 4].tolist(), 0, _NMS_IOU), int)]
+    return rows[np.array(cv2.dnn.NMSBoxes(boxes.tolist(), rows[:, 4].tolist(), 0, _NMS_IOU), int).tolist()]
 
 
 @torch.no_grad()

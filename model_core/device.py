@@ -19,7 +19,7 @@ def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native. Emulated, it is several times slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # An older torch cannot say, and gets fp32.
+    # The older torch of some GPU images cannot say, and gets fp32.
     return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

@@ -24,8 +24,8 @@ from model_core.metrics import (
     pixel_tally,
     tally,
 )
+from model_core.model import Building
 from model_core.pictures import FALSE, MISSED, RIGHT, UNLABELLED, Gallery
-from model_core.tracks import Track
 
 HEADINGS = {"f1": "F1", "iou": "pixel IoU", "centre_line_f1": "centre-line F1", "megapixels_per_second": "Mpx/s"}
 HEADINGS |= {"pixel_f1": "pixel F1"} | {f"instance_f1_{least}": f"instance F1, IoU {least}" for least in LOOSE_IOUS}
@@ -46,11 +46,11 @@ def predict(model: Model, example: Example) -> Labels:
     return painted(*model.find(frames, (0, 0, width, height)), *example.labels.shape)
 
 
-def painted(tracks: list[Track], zoom: float, editions: int, height: int, width: int) -> Labels:
-    """Track n gets the id n + 1. Where two overlap, the surer one shows."""
+def painted(buildings: list[Building], zoom: float, editions: int, height: int, width: int) -> Labels:
+    """Building n gets the id n + 1. Where two overlap, the surer one shows."""
     labels = np.zeros((editions, height, width), np.int32)
-    for identity, track in sorted(enumerate(tracks, 1), key=lambda pair: pair[1].confidence):
-        for edition, footprint in track.footprints.items():
+    for identity, building in sorted(enumerate(buildings, 1), key=lambda pair: pair[1].confidence):
+        for edition, footprint in building.footprints.items():
             box = np.array(footprint.box) / zoom + [-1, -1, 2, 2]
             x0, y0, x1, y1 = box.clip(0, [width, height] * 2).astype(int).tolist()
             if x0 < x1 and y0 < y1:

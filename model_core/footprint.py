@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
-Item = TypeVar("Item")
 OUTSIDE = -8.0  # The logit of what is surely background.
 _BUCKET_PX = 64
 
@@ -71,7 +69,7 @@ class Footprint:
         """On the grid enlarged by `zoom`."""
         if zoom == 1:
             return self
-        corner = np.floor(np.multiply([self.x, self.y], zoom)).astype(int)
+        corner = np.floor([self.x * zoom, self.y * zoom]).astype(int)
         size = np.ceil(np.multiply(self.logits.shape[::-1], zoom)).astype(int) + 1
         view = np.c_[np.eye(2) / zoom, (corner + 0.5) / zoom - 0.5 - [self.x, self.y]]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -94,6 +92,26 @@ class Footprint:
         shared = self.shared_area(other)
         return shared / (self.area + other.area - shared)
 
+    def without(self, other: "Footprint") -> "Footprint":
+        """The largest part of it that is left, or all of it if none is."""
+        logits = np.where(self.mask_of(other), np.float32(OUTSIDE), self.logits)
+        return Footprint.largest_in(logits, self.x, self.y) or self
+
+    def mask_of(self, other: "Footprint") -> NDArray[np.bool_]:
+        """The other's, in this one's window."""
+        mask, (rows, columns) = np.zeros_like(self.mask), np.subtract(other.pixels, [[self.y], [self.x]])
+        within = (np.minimum(rows, columns) >= 0) & (rows < mask.shape[0]) & (columns < mask.shape[1])
+        mask[rows[within], columns[within]] = True
+        return mask
+
+    def differences(self, other: "Footprint") -> NDArray[np.uint8]:
+        """1 where only one of the two is, in a window round both."""
+        x, y = min(self.x, other.x), min(self.y, other.y)
+        mask = np.zeros((max(self.box[3], other.box[3]) + 1 - y, max(self.box[2], other.box[2]) + 1 - x), np.uint8)
+        for part in (self, other):
+            mask[part.y - y :, part.x - x :][: part.mask.shape[0], : part.mask.shape[1]] ^= part.mask
+        return mask
+
     def __or__(self, other: "Footprint") -> "Footprint":
         x, y = min(self.x, other.x), min(self.y, other.y)
         right, bottom = np.maximum(self.box, other.box)[2:] + 1
@@ -114,7 +132,7 @@ def box_iou(a: Box, b: Box) -> float:
     return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
 
-class BoxIndex(Generic[Item]):
+class BoxIndex[Item]:
     """Finds the items near a box in constant time, and can grow while it is used."""
 
     def __init__(self) -> None:

@@ -50,6 +50,10 @@ class Frame:
     def part_at(self, box: Box) -> "Frame":
         return max(self.parts, key=lambda part: part.share_of(box), default=self)
 
+    def has_on(self, part: "Frame", box: Box) -> bool:
+        """Whether the box lies on the edition's sheets, and mostly on this one of its parts."""
+        return self.part_at(box) is part and (self.covered is None or part.share_of(box) > 0)
+
     def print_at(self, box: Box) -> Print:
         number = 0 if self.sheets is None else int(self._within(self.sheets, _whole(box)).max())
         return self.prints.get(number) or self._own_print

@@ -31,3 +31,11 @@ def paper_colour(grounds: NDArray[Any]) -> Colour | None:
 
 def on_standard_paper(image: NDArray[Any], paper: Colour) -> NDArray[np.uint8]:
     return np.asarray(cv2.transform(image, np.diag(STANDARD_PAPER / np.array(paper))), np.uint8)
+
+
+def ink_of(pixels: NDArray[np.uint8]) -> NDArray[Any]:
+    """For each colour, 0 on the ground, whatever its tint, and 1 for black."""
+    rgb = cv2.GaussianBlur(pixels, (0, 0), 0.8)
+    values = np.sort(rgb[::2, ::2].reshape(-1, 3).T, kind="stable")
+    ground = values[:, values.shape[1] * 85 // 100].clip(1).astype(float)
+    return np.asarray(cv2.transform(rgb.astype(np.float32), np.c_[np.diag(-1 / ground), np.ones(3)]))

@@ -40,33 +40,35 @@ class Region:
     def __bool__(self) -> bool:
         return bool(min(self.shape) > 0)
 
-    def __and__(self, other: "Region") -> "Region":
-        return Region(*map(max, self.edges[:2], other.edges[:2]), *map(min, self.edges[2:], other.edges[2:]))
+    def __and__(self, other: Region) -> Region:
+        lefts, tops, rights, bottoms = zip(self.edges, other.edges, strict=True)
+        return Region(max(lefts), max(tops), min(rights), min(bottoms))
 
-    def __or__(self, other: "Region") -> "Region":
-        return Region(*map(min, self.edges[:2], other.edges[:2]), *map(max, self.edges[2:], other.edges[2:]))
+    def __or__(self, other: Region) -> Region:
+        lefts, tops, rights, bottoms = zip(self.edges, other.edges, strict=True)
+        return Region(min(lefts), min(tops), max(rights), max(bottoms))
 
-    def padded(self, px: int) -> "Region":
+    def padded(self, px: int) -> Region:
         return Region(self.left - px, self.top - px, self.right + px, self.bottom + px)
 
-    def moved(self, right: int, down: int) -> "Region":
+    def moved(self, right: int, down: int) -> Region:
         return Region(self.left + right, self.top + down, self.right + right, self.bottom + down)
 
-    def snapped(self, size: int) -> "Region":
+    def snapped(self, size: int) -> Region:
         """Grown to whole cells."""
         return Region(*(e // size * size for e in self.edges[:2]), *(-(-e // size) * size for e in self.edges[2:]))
 
-    def reduced(self, factor: int) -> "Region":
+    def reduced(self, factor: int) -> Region:
         """The same ground, in pixels that are so many times as large."""
         return Region(*(edge // factor for edge in self.snapped(factor).edges))
 
-    def cells(self, size: int) -> Iterator["Region"]:
+    def cells(self, size: int) -> Iterator[Region]:
         """The squares of the global grid of this size that hold any of these pixels."""
         whole = self.snapped(size)
         for top, left in product(range(whole.top, whole.bottom, size), range(whole.left, whole.right, size)):
             yield Region(left, top, left + size, top + size)
 
-    def within(self, outer: "Region") -> tuple[slice, slice]:
+    def within(self, outer: Region) -> tuple[slice, slice]:
         """Where these pixels lie in an array of `outer`."""
         return slice(self.top - outer.top, self.bottom - outer.top), slice(
             self.left - outer.left, self.right - outer.left

@@ -45,10 +45,10 @@ def test_the_command_lines_parse(line):
     assert str(parsed["out"]).startswith("s3://") and parsed["ray_address"]
 
 
-def test_schedule_takes_every_flag_of_run():
+def test_schedule_takes_every_flag_of_run_but_the_one_that_loses_sheets():
     commands = typer.main.get_command(app).commands
     run, schedule = ({flag for option in commands[name].params for flag in option.opts} for name in ("run", "schedule"))
-    assert run <= schedule
+    assert run - schedule == {"--drop-sheets"}
 
 
 def test_secrets_come_from_the_environment_and_have_no_default():

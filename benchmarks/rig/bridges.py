@@ -46,7 +46,7 @@ class Country:
         shapes = [shapely.LineString(b.ends).buffer(BUFFER_M / PIXEL_M) for b in self.bridges if year in b.years]
         return rasterize(shapes, self.images[year].shape[:2], dtype="uint8")
 
-    def write(self, folder: Path, old: "Country | None" = None) -> tuple[Path, Path]:
+    def write(self, folder: Path, old: Country | None = None) -> tuple[Path, Path]:
         """The catalogue and the vectors. With `old`, the old edition is that one's, and lies far to the east."""
         folder.mkdir(parents=True, exist_ok=True)
         write_scan(folder / f"{MODERN}.tif", self.images[MODERN])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from model_core.measurements import ABSENT, FINDINGS, SAME, certain
 from pipeline.run.plan import Plan
 from pipeline.segment.chunk import CHUNK_RESULT
 from pipeline.segment.frames import Chunk
@@ -67,9 +68,11 @@ def _rows(corners: np.ndarray, stands: np.ndarray, sheets: list[str], chunk: Chu
         "track": track,
         "confidence": rng.uniform(0.4, 1, len(stands))[track],
         "partial": np.zeros(stands.size, bool),
+        "side_m": np.ptp(corners[..., 0], axis=1)[track],
+        "is_own": np.ones(stands.size, bool),
         "year": np.array(chunk.years)[edition],
         "sheet_id": pa.array(sheets).take(edition),
-        "state": pa.array(["absent", "present"]).take(present.astype(int)),
+        **dict(zip(FINDINGS, np.where(present, certain(SAME)[:, None], certain(ABSENT)[:, None]), strict=True)),
         "reason": pa.nulls(stands.size),
         "score": rng.random(stands.size),
         "geometry": pa.array(outlines, pa.binary()),

@@ -180,7 +180,7 @@ def wmts(
     box, downloads = checked_box(bbox), _downloads(out, scans, rate)
     picked = sorted({*map(checked_year, year or ()), *(checked_span(years) if years else ())})
 
-    def listed() -> "Listing":
+    def listed() -> Listing:
         layers = find_layers(
             sources, downloads, box=box, zoom=zoom, names=layer or [], years=picked, matrix_set=matrix_set
         )
@@ -212,13 +212,13 @@ def allmaps(
     _write(out, lambda: list_allmaps(sources, downloads, year=dated, scale=scale))
 
 
-def _downloads(out: Path, scans: Path | None, rate: float) -> "Downloads":
+def _downloads(out: Path, scans: Path | None, rate: float) -> Downloads:
     from pipeline.sources.downloads import Downloads
 
     return Downloads(scans or out.parent / "scans", rate)
 
 
-def _write(out: Path, find: Callable[[], "Listing"]) -> None:
+def _write(out: Path, find: Callable[[], Listing]) -> None:
     from flows.progress import say, show_log
     from pipeline.errors import BadSettings
     from pipeline.sources.downloads import DownloadFailed

@@ -33,6 +33,15 @@ def query(
         typer.Option("--possibly", help="Also what the maps leave open about those years. Adds a column, certain."),
     ] = False,
     min_confidence: Annotated[float | None, typer.Option(metavar="P", help="From 0 to 1.")] = None,
+    min_built_confidence: Annotated[
+        float | None, typer.Option(metavar="P", help="Only constructions that are at least this sure.")
+    ] = None,
+    min_gone_confidence: Annotated[
+        float | None, typer.Option(metavar="P", help="Only buildings whose going is at least this sure.")
+    ] = None,
+    fate: Annotated[
+        str | None, typer.Option(metavar="NAME", help="standing, demolished, merged, split, replaced or unknown.")
+    ] = None,
     count: Annotated[
         Literal["all", "built", "gone"] | None, typer.Option(help="Count them: in all, or by interval.")
     ] = None,
@@ -57,7 +66,8 @@ def query(
         if to.resolve() in [own.resolve() for own in (within, regions) if own]:
             raise BadSettings(f"{to}: this holds the polygons that you gave. Choose another --to.")
     conditions: dict[str, Any] = {"point": point, "bbox": bbox, "within": within, "min_confidence": min_confidence}
-    conditions["layer"] = layer
+    conditions |= {"min_built_confidence": min_built_confidence, "min_gone_confidence": min_gone_confidence}
+    conditions |= {"layer": layer, "fate": fate and fate.lower()}
     conditions |= {"built_between": built_between, "gone_between": gone_between, "standing_in": standing_in}
     if count or regions:
         found, name, as_list = (

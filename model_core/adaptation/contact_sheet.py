@@ -16,7 +16,7 @@ _PAIRS, _VIEW_PX = 10, 160
 def contact_sheet(pairs: Sequence[Pair], rng: Generator) -> Image.Image:
     """The editions take turns."""
     by_year: dict[str, list[Pair]] = {}
-    for number in rng.permutation(len(pairs)):
+    for number in rng.permutation(len(pairs)).tolist():
         if pairs[number].example.labels.any():
             by_year.setdefault(pairs[number].example.name.partition(" in ")[2], []).append(pairs[number])
     places = []

@@ -20,13 +20,13 @@ from model_core.evaluation import painted
 from model_core.examples import Labelled
 from model_core.footprint import Box
 from model_core.frame import Frame
+from model_core.model import Building
 from model_core.paper import STANDARD_PAPER
 from model_core.reading.model import ReaderModel
 from model_core.training.mistakes import true_boxes
 from model_core.training.pseudo import Stamp, add_buildings, erase, grown, paper_pixels, stamps_of
-from model_core.verdicts import weighed
 
-_SURE, _POSSIBLE = 0.8, 0.3  # Confidence of a track, and score of an instance.
+_SURE, _POSSIBLE = 0.73, 0.3  # Scores of an instance.
 _PAIRS = 48
 _FOOTPRINTS, _LARGEST_PX, _SMALLEST_PX = 3000, 100, 4
 _DEPTHS_PX = np.arange(-2.5, 5, 0.5)  # From outside a building's edge to well within.
@@ -88,7 +88,7 @@ def printed_buildings(material: Material, rng: Generator) -> list[Pair]:
     for sample in material.sheets:
         own, black = np.sum([[r.found for r in readings[s]] for s in material.sheets if s.year == sample.year], axis=0)
         best, other = readings[sample][:: -1 if black > _CLEARLY_MORE * own else 1]
-        scenes.append(_cleared(sample.image, best, other, max(own, black) >= _FEW_DONORS, rng))
+        scenes.append(_cleared(sample.image, best, other, bool(max(own, black) >= _FEW_DONORS), rng))
     donors = [stamps_of(scene, sample.mapped) for scene, sample in zip(scenes, material.sheets, strict=True)]
     shapes, pairs = _footprints(material, [stamp for own in donors for stamp in own], rng), []
     for number in islice(cycle(range(len(scenes))), max(_PAIRS, len(scenes))):
@@ -149,9 +149,9 @@ def _in_black(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def _read(model: ReaderModel, image: NDArray[np.uint8]) -> _Reading:
     frame, (height, width) = Frame(image), image.shape[:2]
-    tracks, evidence = model.track([frame], (0, 0, width, height))
-    boxes: list[Box] = [track.footprints[0].box for track in tracks if track.scores[0] >= _POSSIBLE]
-    sure = [track for track in weighed(tracks, evidence, model.confidence_weights) if track.confidence >= _SURE]
+    (found,), _ = model.instances([frame], (0, 0, width, height))
+    boxes: list[Box] = [instance.footprint.box for instance in found if instance.score >= _POSSIBLE]
+    sure = [Building({0: footprint}, score) for footprint, score, _ in found if score >= _SURE]
     return _Reading(painted(sure, 1, 1, height, width)[0], len(sure), boxes)
 
 

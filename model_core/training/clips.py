@@ -34,7 +34,7 @@ def batches(network: SamHeads, rng: Generator, supply: Supply, critic: Critic | 
     waiting: dict[int, list[Clip]] = defaultdict(list)
     while True:
         series = supply()
-        editions = [series[index] for index in rng.permutation(len(series))]
+        editions = [series[index] for index in rng.permutation(len(series)).tolist()]
         for identity, box in _prompts(rng, editions[0], critic):
             window = Window.around(box)
             if rng.random() < 0.05:  # Larger windows are rare, and need practice on small things too.

@@ -1,6 +1,7 @@
 """Synthetic lessons for the reader."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 from numpy.random import Generator
@@ -17,8 +18,7 @@ _VEIL_CHANCES = {"tint": 0.1, "lettering": 0.08, "damage": 0.07}
 
 
 def synthetic_lesson(rng: Generator) -> Lesson:
-    is_series = rng.random() < _SERIES_SHARE
-    edition = random_series(rng, 1)[0] if is_series else make_scene(rng, SIDE_PX)
+    edition = random_series(rng, 1)[0] if rng.random() < _SERIES_SHARE else make_scene(rng, SIDE_PX)
     if rng.random() < 0.06:
         edition = with_open_ground(rng, edition)
     for kind in VEILS:
@@ -28,6 +28,7 @@ def synthetic_lesson(rng: Generator) -> Lesson:
             veils = hidden.veils | edition.veils
             edition = replace(hidden, labels=hidden.labels * (hidden.veils == 0), veils=veils)
     # The paper's colour is only an estimate, and is far off where a sheet is tinted all over.
-    paper = np.full(3, np.mean(edition.style.paper)) if edition.style.grey else np.array(edition.style.paper)
-    image = on_standard_paper(edition.image, tuple(paper)) if rng.random() < 0.95 else edition.image
+    grey = fmean(edition.style.paper)
+    paper = (grey, grey, grey) if edition.style.grey else edition.style.paper
+    image = on_standard_paper(edition.image, paper) if rng.random() < 0.95 else edition.image
     return Lesson(image, edition.labels.astype(np.int16), GENERATOR_ZOOM, edition.veils.astype(np.uint8), sized=True)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from model_core.detector import MuSGD
+from model_core.training.muon import MuSGD
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 200

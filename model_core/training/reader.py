@@ -1,6 +1,7 @@
 """Train the reader on random crops."""
 
 from collections.abc import Callable
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from model_core.device import device_of, fastest_precision
 from model_core.reading.instances import FAINT
 from model_core.reading.network import Maps, Reader
+from model_core.training.batches import batches
 from model_core.training.crops import UNKNOWN, Lesson, crop_of
 from model_core.training.loop import Learner, muon_and_adam
 
@@ -21,10 +23,10 @@ _SHAPE_PX = 8  # A smaller shape is not scored.
 
 def reader_learner(network: Reader, lessons: Callable[[], Lesson], rng: Generator, crops: int = CROPS) -> Learner:
     device = device_of(network)
+    supply = batches((crop_of(rng, lessons(), SIDE_PX) for _ in repeat(None)), crops, rng, device)
 
     def loss_of_next_batch() -> Tensor:
-        parts = zip(*(crop_of(rng, lessons(), SIDE_PX) for _ in range(crops)), strict=True)
-        images, *targets = (torch.from_numpy(np.stack(part)).to(device) for part in parts)
+        images, *targets = next(supply)
         with fastest_precision(device):
             maps = network(images)
         return _loss(maps, *targets)
@@ -54,9 +56,8 @@ def _score_loss(maps: Maps, truth: Tensor, known: Tensor) -> Tensor:
     """Each shape that the reader outlines is true if most of it is building, and counts once whatever its size."""
     outlined = ((maps.building > FAINT) & (maps.gap < 0) & known).flatten(0, 1)
     count, numbers = cv2.connectedComponents(outlined.cpu().numpy().view(np.uint8), connectivity=4)
-    numbers = numbers[::2, ::2].ravel()  # As the score is given.
-    inside = np.flatnonzero(numbers)
-    shapes, at = (torch.from_numpy(own).to(truth.device).long() for own in (numbers[inside], inside))
+    shapes = torch.from_numpy(numbers[::2, ::2].ravel()).to(truth.device).long()  # As the score is given.
+    shapes = shapes[at := shapes.nonzero()[:, 0]]
     areas = torch.bincount(shapes, minlength=count)
     scored = areas >= _SHAPE_PX / 4
 

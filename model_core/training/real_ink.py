@@ -51,10 +51,12 @@ def real_lessons(teacher: Reader, sheet: RealSheet, count: int, rng: Generator) 
     count = min(count, round(1.5 * np.prod(room / _SIDE_PX + 1)))
     for x, y in rng.uniform(0, room, (5 * count, 2)).astype(int).tolist():
         if count and (image := frame.sample(x, y, _SIDE_PX, zoom)).std(axis=(0, 1)).max() > _BLANK_SPREAD:
-            if not (_read(teacher, image, *_VIEWS[0])[0] > 2).any() and rng.random() > _KEPT_UNBUILT:
+            plain = _read(teacher, image, *_VIEWS[0])
+            if not (plain[0] > 2).any() and rng.random() > _KEPT_UNBUILT:
                 continue
             count -= 1
-            yield Lesson(image, _labels(teacher, image, sheet.inks), sized=bool(sheet.zoom))
+            logits = np.mean([plain, *(_read(teacher, image, *view) for view in _VIEWS[1:])], axis=0)
+            yield Lesson(image, _labels(logits, image, sheet.inks), sized=bool(sheet.zoom))
 
 
 def _read(teacher: Reader, image: NDArray[np.uint8], side: int, turns: int) -> NDArray[Any]:
@@ -65,9 +67,9 @@ def _read(teacher: Reader, image: NDArray[np.uint8], side: int, turns: int) -> N
     return np.stack([cv2.resize(own, image.shape[1::-1]) for own in logits])
 
 
-def _labels(teacher: Reader, image: NDArray[np.uint8], inks: Sequence[Colour]) -> NDArray[np.int16]:
+def _labels(logits: NDArray[Any], image: NDArray[np.uint8], inks: Sequence[Colour]) -> NDArray[np.int16]:
     """What is doubtful is left unknown."""
-    building, gap, score = np.mean([_read(teacher, image, *view) for view in _VIEWS], axis=0)
+    building, gap, score = logits
     maps = SheetMaps(0, 0, building, gap > 0, score[::2, ::2], Ground(np.zeros((0, 0, 0), np.float32), 0, 0, 1))
     labels, doubtful = np.zeros(building.shape, np.int16), np.zeros(building.shape, bool)
     inked = _inked(image, inks) if inks else np.ones(building.shape, bool)

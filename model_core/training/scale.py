@@ -45,7 +45,7 @@ def _typical_px(examples: Sequence[Example], scale: Scale, buildings: bool) -> f
         (labels if buildings else connected(labels[None])[0], zoom) for labels, _, zoom in _editions(examples, scale)
     )
     extents = [(box[2:] - box[:2]).max() * zoom for ids, zoom in pieces for box in true_boxes(ids).values()]
-    return float(np.median(extents or [2]))
+    return float(np.median(extents)) if extents else 2
 
 
 def least_area_px(examples: Sequence[Example], scale: Scale) -> int:
@@ -78,4 +78,4 @@ def _widths(mask: NDArray[np.bool_], known: NDArray[np.bool_]) -> Iterator[NDArr
     """Along the ridges of the feature, and along those of the ground between."""
     for side in (mask, ~mask):
         depth = cv2.distanceTransform((side | ~known).astype(np.uint8), cv2.DIST_L2, 5).clip(max=1000)
-        yield 2 * depth[side & known & (depth >= cv2.dilate(depth, np.ones((3, 3))) - 0.3)]
+        yield np.asarray(2 * depth[side & known & (depth >= cv2.dilate(depth, np.ones((3, 3))) - 0.3)], np.float32)

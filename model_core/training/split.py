@@ -37,7 +37,7 @@ def split_by_place(examples: Sequence[Example], rng: Generator) -> tuple[list[Ex
     order = sorted(drawn, key=lambda index: not 0.4 < content[index] / content[drawn].mean() < 1.8)
     validation: list[Example] = []
     held: Counter[int] = Counter()
-    for index in order:
+    for index in map(int, order):
         if held and held.total() + content[index] > 2.5 * _VALIDATION_SHARE * content.sum():
             continue
         place, cell = parts[index]
@@ -59,4 +59,4 @@ def thinned(validation: Sequence[Example], rng: Generator) -> list[Example]:
 
 
 def _cells(examples: Sequence[Example], side: int) -> Iterator[tuple[slice, slice]]:
-    return cells(np.max([example.labels.shape[1:] for example in examples], axis=0), side)
+    return cells([max(example.labels.shape[axis] for example in examples) for axis in (1, 2)], side)

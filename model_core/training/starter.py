@@ -19,6 +19,7 @@ from model_core.tensors import write_tensors
 from model_core.training.crops import Lesson
 from model_core.training.destination import Destination
 from model_core.training.lessons import synthetic_lesson
+from model_core.training.loop import Learner
 from model_core.training.reader import reader_learner
 from model_core.training.real_ink import RealSheet, real_lessons, teacher_of
 from model_core.training.stint import Budget, Progress, Stint
@@ -31,14 +32,21 @@ _REAL_SHARE, _REAL_LESSONS = 0.2, 1000
 
 class _Trainee:
     def __init__(self, rng: Generator, first: int) -> None:
-        self.network, self.real = Reader().to(pick_device()), list[Lesson]()
-        synthetic = recycled(rng, lambda: [synthetic_lesson(rng)], reuse=25, first=first)
+        self.network, self.real, self._rng = Reader().to(pick_device()), list[Lesson](), rng
+        self._synthetic = recycled(rng, lambda: [synthetic_lesson(rng)], reuse=25, first=first)
+        self.learners = {"reader": self._learner([])}
 
+    def learn_also(self, real: list[Lesson]) -> None:
+        """A new learner takes over, as the old one's workers hold the old lessons."""
+        (learner := self._learner(real)).restore(self.learners["reader"].state())
+        self.learners["reader"], self.real = learner, real
+
+    def _learner(self, real: list[Lesson]) -> Learner:
         def draw() -> Lesson:
-            is_real = self.real and rng.random() < _REAL_SHARE
-            return self.real[rng.integers(len(self.real))] if is_real else synthetic()[0]
+            is_real = real and self._rng.random() < _REAL_SHARE
+            return real[self._rng.integers(len(real))] if is_real else self._synthetic()[0]
 
-        self.learners = {"reader": reader_learner(self.network, draw, rng)}
+        return reader_learner(self.network, draw, self._rng)
 
     def step(self, pace: float) -> float:
         return sum(self.learners["reader"].step(pace) for _ in range(_BATCHES_A_STEP)) / _BATCHES_A_STEP
@@ -67,7 +75,7 @@ def train_starter(out: Path, sheets: Sequence[RealSheet] = (), *, effort: float 
             if stint.progress.share >= share:
                 continue
             if stint.progress.share >= _LABELLING_AT[0]:
-                trainee.real = labelled(trainee.network, sheets, ceil(_REAL_LESSONS * min(effort, 1)), rng)
+                trainee.learn_also(labelled(trainee.network, sheets, ceil(_REAL_LESSONS * min(effort, 1)), rng))
             stint.train_until(share)
         (done := folder / "done").mkdir(exist_ok=True)
         write_tensors(done / READER_FILE, trainee.network.state_dict(), torch.float16)

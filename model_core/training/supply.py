@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -15,7 +14,6 @@ from model_core.synthetic.hazards import veiled
 from model_core.synthetic.series import Edition, make_series
 from model_core.synthetic.style import Style
 
-Item = TypeVar("Item")
 Supply = Callable[[], Sequence[Labelled]]
 
 SIDE_PX = 384
@@ -25,7 +23,7 @@ _CHANGED_PLOTS = 0.3
 _FIRST_SEED = 2**32
 
 
-def recycled(
+def recycled[Item](
     rng: Generator, make: Callable[[], Sequence[Item]], *, reuse: int, first: int
 ) -> Callable[[], Sequence[Item]]:
     """Each call gives one of the latest series. There are `first` at once, and a new one every `reuse` calls or so."""
@@ -80,7 +78,7 @@ def random_series(
     landmarks: list[Building] = []
     if rng.random() < 0.2:
         angle, at = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi, 2)]), rng.uniform(60, SIDE_PX - 60, 2)
-        plot = history(rng, house(rng, np.exp(rng.uniform(np.log(50), np.log(450)))), editions)
+        plot = history(rng, house(rng, np.exp(rng.uniform(np.log(50), np.log(700)))), editions)
         landmarks = [Building(tuple(o and moved(o, angle, at) for o in building.outlines)) for building in plot]
     return make_series(
         int(rng.integers(_FIRST_SEED, 2**62)),
@@ -88,7 +86,7 @@ def random_series(
         SIDE_PX,
         buildings=int(rng.choice([8, 20, 35, 70])),
         editions=editions,
-        village=rng.choice([2, 8, 20]),
+        village=int(rng.choice([2, 8, 20])),
         large_share=rng.choice([0.03, 0.1, 0.45]),
         redraw_px=rng.choice([0.1, 0.3, 0.7, 1.1]) if editions > 1 else 0.2,
         restyle=restyle,

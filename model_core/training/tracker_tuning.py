@@ -44,7 +44,7 @@ class TrackerTrainee:
 
         def mixed(own: Supply) -> Supply:
             def draw() -> Sequence[Labelled]:
-                return synthetic()[:: rng.choice([-1, 1])] if rng.random() < _SYNTHETIC_SHARE else own()
+                return synthetic()[:: int(rng.choice([-1, 1]))] if rng.random() < _SYNTHETIC_SHARE else own()
 
             return draw
 

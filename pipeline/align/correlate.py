@@ -102,4 +102,4 @@ def consensus(surfaces: list[NDArray[Any]], places: NDArray[np.complex128]) -> C
         np.maximum(best, total, out=best)
     _, top, _, (x, y) = cv2.minMaxLoc(cv2.blur(best, slack.shape))
     runner_up = cv2.circle(cv2.blur(best, slack.shape), (x, y), 5 * _SLACK_PX, 0, -1).max()
-    return Consensus(complex(x - side // 2, y - side // 2), turned[y, x], top / max(runner_up, 1e-6))
+    return Consensus(complex(x - side // 2, y - side // 2), turned[y, x], float(top / max(runner_up, 1e-6)))

@@ -76,7 +76,7 @@ class Matcher:
         return shift
 
     @cached_property
-    def _loose(self) -> "Matcher | None":
+    def _loose(self) -> Matcher | None:
         """None where the symbols are so small that it would be no coarser."""
         loose = replace(self, loose=True)
         return loose if loose._pixel_m > 2 * self._pixel_m else None

@@ -44,7 +44,7 @@ class PlacedSheet:
         return ground
 
     @classmethod
-    def read(cls, record: Location, sheet: Sheet, crs: str) -> "PlacedSheet":
+    def read(cls, record: Location, sheet: Sheet, crs: str) -> PlacedSheet:
         stored = record.read_json()
         survey = stored.pop("survey", {})
         metres = np.array(stored["metres"], float) if stored.get("metres") else None

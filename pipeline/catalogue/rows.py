@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import shapely
 from pyproj import CRS
@@ -22,7 +21,6 @@ from pipeline.spreadsheet import parse_number, read_table
 from pipeline.storage.location import Address, locate
 from pipeline.years import parse_years
 
-Value = TypeVar("Value")
 PIXELS = "pixels"  # As a neatline's CRS: the scan's own pixels, from its top left corner.
 MAX_ROWS, MAX_YEARS = 250_000, 300
 _EDGES = ("west", "south", "east", "north")
@@ -89,7 +87,7 @@ def read_rows(catalogue: Address, problems: Problems | None = None) -> list[Row]
 
 
 def _row(cells: dict[str, str], folder: str) -> Row:
-    def optional(column: str, parse: Callable[[str], Value]) -> Value | None:
+    def optional[Value](column: str, parse: Callable[[str], Value]) -> Value | None:
         return parse(cells[column]) if cells.get(column) else None
 
     if separator := cells[""]:

@@ -140,7 +140,7 @@ def _check_on_earth(sheet: Sheet) -> None:
                 f"{source}: its neatline lies outside the scan. Give it in the scan's CRS, or name its neatline_crs."
             )
         west, south, east, north = sheet.footprint(LON_LAT).bounds
-    except (ProjError, shapely.errors.GEOSException):
+    except ProjError, shapely.errors.GEOSException:
         west = south = east = north = np.nan
     if not (np.abs([west, south, east, north]) <= [360, 90, 360, 90]).all():
         raise BadScan(

@@ -7,7 +7,7 @@ import geopandas as gpd
 import pandas as pd
 
 from pipeline.corrections.stored import Correction
-from pipeline.stitch.dating import YEARS, date_buildings
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS, date_buildings
 
 _FROM_STATES = {"gap", "unaligned"}  # The flags that dating sets anew.
 
@@ -40,9 +40,8 @@ def amended(
 
     starts = {(own["sheet"], own["year"]): own.get("year_from", own["year"]) for own in sheets}
     year_from = [starts.get(key, key[1]) for key in zip(seen["sheet"], seen["year"], strict=True)]
-    dated = date_buildings(
-        pd.DataFrame(seen).assign(building=seen["building_id"], year_from=year_from, confidence=1, extended=False)
-    )
+    plain = {"confidence": 1, "certainty": said.map({"absent": 1.0}), "displaced": False, "extended": False}
+    dated = date_buildings(pd.DataFrame(seen).assign(building=seen["building_id"], year_from=year_from, **plain))
     dated, own = dated.loc[buildings["building_id"]], [corrections[own] for own in buildings["building_id"]]
     flags = [
         ",".join(filter(None, dict.fromkeys([*now.split(","), *(f for f in was.split(",") if f not in _FROM_STATES)])))
@@ -50,5 +49,18 @@ def amended(
     ]
     is_sure = ["present" in correction.states.values() for correction in own]
     changes = {column: dated[column].array for column in (*YEARS, "geometry")}
+    changes |= _events(buildings, dated.set_axis(buildings.index))
     buildings = buildings.assign(**changes, flags=flags, confidence=buildings["confidence"].mask(pd.array(is_sure), 1))
     return buildings.set_crs(seen.crs, allow_override=True), seen
+
+
+def _events(before: pd.DataFrame, dated: pd.DataFrame) -> dict[str, pd.Series]:
+    """An absence that the reviewer has stated is certain. Any other event keeps what the model said of it."""
+    if "fate" not in before:  # A table from before 0.7.0.
+        return {}
+    events = {
+        column: dated[column].fillna(before[column]).where(dated[bound].notna())
+        for column, bound in zip(EVENT_CONFIDENCES, ("built_after", "gone_by"), strict=True)
+    }
+    goes_as_before = (dated["gone_by"] == before["gone_by"]).fillna(False)
+    return events | {"fate": before["fate"].where(goes_as_before, dated["fate"])}

@@ -15,6 +15,7 @@ from pipeline.errors import BadRunFolder
 from pipeline.files import fingerprint
 from pipeline.run.folder import PUBLIC_TABLES, RunFolder
 from pipeline.run.workers import wait_until
+from pipeline.stitch.dating import are_demolished
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
 from pipeline.tables.geoparquet import as_frame, as_rows, joined, rows_with
@@ -46,7 +47,7 @@ def apply_corrections(new: Publication, corrections: list[Correction], sheets: l
             _rewrite(new, "lineage", part, kept)
     mapped = before[1][before[1]["sheet"].notna()].groupby("building_id")["year"].agg(set)
     said["unmatched"] += [own.name for number, own in by_id.items() if set(own.states) - mapped[number]]
-    gone = int(after[0]["gone_by"].count() - before[0]["gone_by"].count())
+    gone = int(are_demolished(after[0]).sum() - are_demolished(before[0]).sum())
     return said | {"buildings": -len(dropped), "demolished": gone}  # By how much each count has changed.
 
 

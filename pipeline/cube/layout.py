@@ -98,7 +98,7 @@ def damaged_layout(path: Location) -> Location | None:
             with axis.explained():
                 if not zarr.open_array(axis.zarr_store(False), mode="r")[:].any():  # type: ignore[union-attr]
                     return axis
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             return axis
     return None
 

@@ -29,7 +29,7 @@ class Layer:
     sheets: NDArray[np.uint32]
 
     @classmethod
-    def blank(cls, region: Region) -> "Layer":
+    def blank(cls, region: Region) -> Layer:
         return cls(np.full((*region.shape, 3), WHITE, np.uint8), np.zeros(region.shape, np.uint32))
 
     def numbers(self) -> list[int]:
@@ -90,7 +90,7 @@ class Cube:
             for array, file in zip((self._pixels, self._sheet), self.files(year, cell).values(), strict=True):
                 try:
                     array[self.years.index(year), ..., *cell.within(self.extent)]
-                except (RuntimeError, ValueError):
+                except RuntimeError, ValueError:
                     file.write(b"damaged")
         return "Repeat the run"
 

@@ -60,8 +60,8 @@ class Ground:
                     f"{source}: no sheet of {year} covers a pixel of feature {own['feature'].min()}. Check it."
                 )
             drawn = shapes[shapes["year"] == year]
-            ids = self._burnt(drawn.geometry, region, drawn["identity"].fillna(1)) * known
-            editions[year] = seen.pixels, ids, known, self._run.scale(int(np.bincount(seen.sheets[known]).argmax()))
+            burnt = self._burnt(drawn.geometry, region, drawn["identity"].fillna(1)) * known
+            editions[year] = seen.pixels, burnt, known, self._run.scale(int(np.bincount(seen.sheets[known]).argmax()))
         if len(editions) > 1 and shapes["identity"].notna().any():
             images, ids, knowns, scales = zip(*editions.values(), strict=True)
             # Where one year was not labelled, a building would seem to vanish in it.

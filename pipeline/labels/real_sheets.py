@@ -22,7 +22,7 @@ _LEAST_CHROMA = 20
 MAX_PIXELS = 2e9  # They are all held in memory.
 
 
-def read_real_sheets(folder: Path) -> list["RealSheet"]:
+def read_real_sheets(folder: Path) -> list[RealSheet]:
     """Every picture in it. `sheets.csv` may give each a `credit`, a `zoom`, and the `inks` of its buildings."""
     paths = {path.relative_to(folder).as_posix(): path for path in pictures_in(folder).values()}
     if not paths:

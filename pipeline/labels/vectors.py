@@ -24,7 +24,7 @@ class Drawn:
     source: str
     table: gpd.GeoDataFrame
 
-    def where(self, kept: pd.Series) -> "Drawn":
+    def where(self, kept: pd.Series) -> Drawn:
         return Drawn(self.source, self.table[kept])
 
     def refuse(self, wrong: pd.Series, problem: str) -> None:

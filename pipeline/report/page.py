@@ -61,7 +61,7 @@ def _write(
 ) -> None:
     tables, view = Publication.required(folder), MapView(folder.cube, grid, region)
     histories = tallies.histories(tables.parts("buildings"), facts["total"], view)
-    gone, missing = histories[histories["gone_by"] > 0], as_frame(joined(list(scan(tables.parts("missing")))))
+    gone, missing = histories[histories["demolished"]], as_frame(joined(list(scan(tables.parts("missing")))))
     pages = jinja2.Environment(loader=jinja2.PackageLoader("pipeline.report", "."), autoescape=True)
     html = pages.get_template("page.html").render(
         facts,
@@ -124,7 +124,8 @@ def _strips(tables: Publication, histories: gpd.GeoDataFrame, view: MapView, con
             | {"year": seen.year, "state": seen.state, "reason": seen.reason if seen.state == "unknown" else ""}
             for seen in shown.itertuples()
         ]
-        gone = None if pd.isna(building.gone_by) else f"{building.last_seen} to {building.gone_by}"
+        fate = fate if isinstance(fate := getattr(building, "fate", None), str) else "gone"
+        gone = None if pd.isna(building.gone_by) else f"{fate} {building.last_seen} to {building.gone_by}"
         built = _built_label(building.built_after, building.first_seen)
         strips.append({"building": building, "built": built, "gone": gone, "crops": crops})
     return strips

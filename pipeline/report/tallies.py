@@ -11,7 +11,7 @@ import pyarrow as pa
 import shapely
 
 from pipeline.report.pictures import MapView
-from pipeline.stitch.dating import YEARS
+from pipeline.stitch.dating import YEARS, are_demolished
 from pipeline.storage.location import Location
 from pipeline.tables.geoparquet import as_frame, joined, scan
 
@@ -21,16 +21,20 @@ _MAPS_A_LAYER = 4
 
 
 def histories(parts: list[Location], total: int, view: MapView) -> gpd.GeoDataFrame:
-    """The four years (0 for none), the `count` of buildings that have them, and the id of one.
+    """The four years (0 for none), whether `demolished`, the `count` of buildings that are so, and the id of one.
 
     That is a row for each building, with its outline. Where those would be too many to draw, it is a
     row for each history in each square of the map, and the square's commonest history has its `geometry`.
     """
     if total <= MAX_OUTLINES:
-        return as_frame(joined(list(scan(parts)))).fillna(dict.fromkeys(YEARS, 0)).assign(count=1)
+        return (
+            as_frame(joined(list(scan(parts))))
+            .fillna(dict.fromkeys(YEARS, 0))
+            .assign(count=1, demolished=are_demolished)
+        )
     side_m, tallies = max(view.region.shape) / _SQUARES_ACROSS * view.grid.resolution_m, []
-    for rows in scan(parts, columns=["building_id", *YEARS, "bbox"]):
-        own = rows.flatten().to_pandas().fillna(0)
+    for rows in scan(parts, columns=["building_id", *YEARS, "fate", "bbox"]):
+        own = rows.flatten().to_pandas().fillna(dict.fromkeys(YEARS, 0)).assign(demolished=are_demolished)
         tallies.append(_tally(own.assign(x=own["bbox.xmin"] // side_m, y=own["bbox.ymin"] // side_m, count=1)))
     tally = _tally(pd.concat(tallies)).sort_values("count", ascending=False, kind="stable")
     x, y, is_drawn = tally["x"].to_numpy(), tally["y"].to_numpy(), ~tally.duplicated(["x", "y"]).to_numpy()
@@ -40,7 +44,7 @@ def histories(parts: list[Location], total: int, view: MapView) -> gpd.GeoDataFr
 
 
 def _tally(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.groupby([*YEARS, "x", "y"], as_index=False).agg({"count": "sum", "building_id": "first"})
+    return rows.groupby([*YEARS, "demolished", "x", "y"], as_index=False).agg({"count": "sum", "building_id": "first"})
 
 
 def editions(observations: list[Location]) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ class Population:
     digest: str
 
     @classmethod
-    def of(cls, index: BuildingIndex, originals: pd.DataFrame) -> "Population":
+    def of(cls, index: BuildingIndex, originals: pd.DataFrame) -> Population:
         untouched = ~np.isin(index.facts["building_id"], originals["building_id"].to_numpy(np.int64))
         restored = facts_of(pa.Table.from_pandas(pd.DataFrame(originals[list(FACTS)]))) if len(originals) else {}
         facts = {

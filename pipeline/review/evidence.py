@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.grid import LON_LAT, transformer
 from pipeline.report.pictures import MapView
-from pipeline.stitch.dating import YEARS
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS
 
 _CONTEXT_PX = 16
 
@@ -33,6 +33,8 @@ def evidence(view: MapView, building: pd.Series, observations: gpd.GeoDataFrame)
             editions.append(facts | view.crop(own["year"], outline, own["geometry"], context_px))
     return dates(building) | {
         "confidence": float(building["confidence"]),
+        **{name: None if pd.isna(own := building.get(name)) else float(own) for name in EVENT_CONFIDENCES},
+        "fate": None if pd.isna(fate := building.get("fate")) else fate,
         "flags": list(filter(None, building["flags"].split(","))),
         "box": box.edges,
         "lon_lat": transformer(view.grid.crs, LON_LAT).transform(middle.x, middle.y),

@@ -1,4 +1,4 @@
-"""Every building's box and dates in memory, at 36 bytes each. Outlines stay in the table until they are wanted."""
+"""Every building's box and dates in memory, at 40 bytes each. Outlines stay in the table until they are wanted."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from pipeline.grid import Grid, Region
-from pipeline.stitch.dating import YEARS
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS
 from pipeline.storage.location import Location
 from pipeline.tables.geoparquet import meets, scan
 
@@ -32,6 +32,7 @@ class BuildingIndex:
         self._starts = np.cumsum([0, *(len(group["building_id"]) for group in groups)])
         self.facts = {name: np.concatenate([group.pop(name) for group in groups]) for name in FACTS}
         self.boxes = np.concatenate([group.pop("boxes") for group in groups], axis=1)
+        self.least_confidence = np.concatenate([group.pop("least") for group in groups])  # Of it and its events.
         starts, ends = np.arange(0, len(self), BLOCK_ROWS), (np.minimum, np.minimum, np.maximum, np.maximum)
         self._blocks = np.array([end.reduceat(edge, starts) for end, edge in zip(ends, self.boxes, strict=True)])
         self._shapes, self._reading = lru_cache(_GROUPS_KEPT)(self._read_shapes), Lock()
@@ -77,9 +78,10 @@ def facts_of(rows: pa.Table) -> Columns:
 
 def _groups(grid: Grid, part: Location) -> list[Columns]:
     groups = []
-    for rows in scan([part], columns=[*FACTS, "bbox"]):
+    for rows in scan([part], columns=[*FACTS, *EVENT_CONFIDENCES, "bbox"]):
         flat, size = rows.flatten(), grid.resolution_m
         edges = {"xmin": size, "ymax": -size, "xmax": size, "ymin": -size}
         boxes = np.array([np.rint(flat[f"bbox.{edge}"].to_numpy() / step) for edge, step in edges.items()], np.int32)
-        groups.append(facts_of(rows) | {"boxes": boxes})
+        beliefs = [rows[name].to_numpy() for name in ("confidence", *EVENT_CONFIDENCES) if name in rows.column_names]
+        groups.append(facts_of(rows) | {"boxes": boxes, "least": np.fmin.reduce(beliefs)})
     return groups

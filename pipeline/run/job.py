@@ -49,7 +49,7 @@ class ModelFolder:
     digest: str
 
     @classmethod
-    def read(cls, path: Path, usual_dpi: float | None) -> "ModelFolder":
+    def read(cls, path: Path, usual_dpi: float | None) -> ModelFolder:
         """Tiles of unknown dpi are taken to have been cut from the archive's usual scans."""
         card = ModelCard.read(path)
         digest = model_digest(path, card)

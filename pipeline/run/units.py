@@ -8,7 +8,7 @@ from pipeline.run.folder import RunFolder
 from pipeline.storage.location import Location
 
 # Raise a stage's number when its results change. That redoes it and the stages after it.
-VERSIONS = {"align": 4, "ingest": 2, "segment": 5, "stitch": 5, "overviews": 1, "report": 4}
+VERSIONS = {"align": 4, "ingest": 2, "segment": 6, "stitch": 6, "overviews": 1, "report": 4}
 DEADLINE_S = 900.0
 
 

@@ -58,4 +58,4 @@ def _flat_crs(crs: str, x: float, y: float) -> CRS:
 def _between(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     across, down = _LATTICE.T
     weights = np.c_[(1 - across) * (1 - down), across * (1 - down), across * down, (1 - across) * down]
-    return np.asarray(weights @ corners)
+    return np.asarray(weights, float) @ corners

@@ -36,7 +36,7 @@ class _Line:
     def at(self, x: Any) -> Any:
         return self.depth + self.slope * (x - len(self.drawn) / 2)
 
-    def cuts(self, other: "_Line") -> bool:
+    def cuts(self, other: _Line) -> bool:
         """As a slanting line does that only borrows a stretch of the other."""
         spread = abs(self.slope - other.slope) * len(self.drawn)
         return spread > 2 and abs(self.depth - other.depth) < 1.5 * spread
@@ -149,7 +149,7 @@ def _frame(grey: NDArray[Any], ink: NDArray[np.bool_]) -> list[_Line] | None:
 def _is_even(lines: tuple[_Line, ...]) -> bool:
     """A rectangle, or a trapezium as converging meridians make."""
     top, right, bottom, left = (line.slope for line in lines)
-    return max(abs(top + bottom - left - right) / 2, min(abs(top - bottom), abs(left - right))) < _SKEW
+    return bool(max(abs(top + bottom - left - right) / 2, min(abs(top - bottom), abs(left - right))) < _SKEW)
 
 
 def _lines(grey: NDArray[Any]) -> list[_Line]:
@@ -172,7 +172,7 @@ def _lines(grey: NDArray[Any]) -> list[_Line]:
         for row in np.flatnonzero(stands_out & (strength == maximum_filter1d(strength, 5)))[:_MOST_EDGES]:
             best = np.flatnonzero(totals[:, row] >= strength[row] - 1e-6)
             drawn = loose[np.arange(count), pad + row + drops[best[len(best) // 2]]]
-            rough = _Line(row, slopes[best[len(best) // 2]], drawn[np.arange(width) * count // width])
+            rough = _Line(int(row), slopes[best[len(best) // 2]], drawn[np.arange(width) * count // width])
             found.append((strength[row], _sharpened(rough, sign * steps)))
     kept: list[_Line] = []
     for _, line in sorted(found, key=lambda pair: -pair[0]):

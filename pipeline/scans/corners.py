@@ -58,7 +58,7 @@ class _Stroke:
         """How far inside it the point lies."""
         return float((point - self.at(self.distance_to(point))) @ self.inward)
 
-    def crossing(self, other: "_Stroke") -> NDArray[np.float64]:
+    def crossing(self, other: _Stroke) -> NDArray[np.float64]:
         point = self.start
         for _ in range(4):
             point = self.at(self.distance_to(point) - other.depth_of(point) / (self.along @ other.inward))

@@ -1,5 +1,6 @@
 """Opening a scan, and reading it as 8-bit RGB whatever its bands are."""
 
+import atexit
 import re
 import warnings
 from collections.abc import Iterator
@@ -74,17 +75,20 @@ def open_scan(location: str, with_pixels: bool = True) -> Iterator[DatasetReader
         yield scan
 
 
-def scan_pixels(location: str, sheet_id: str) -> "ScanPixels":
+def scan_pixels(location: str, sheet_id: str) -> ScanPixels:
     """It stays open for the next unit of work, since a JPEG or a striped TIFF cannot be decoded in part."""
     with _reading(location):
         return _kept_open(location, sheet_id, gdal_options(location).get("AWS_SESSION_TOKEN"))
 
 
 @lru_cache(_KEPT_OPEN)
-def _kept_open(location: str, sheet_id: str, token: str | None) -> "ScanPixels":
+def _kept_open(location: str, sheet_id: str, token: str | None) -> ScanPixels:
     """An open file keeps the keys that it was opened with, so it is opened again once they have been renewed."""
     with unpacked(location) as path:  # An open file outlasts its name, so a worker that is killed leaves nothing.
         return ScanPixels(_opened(path), location)
+
+
+atexit.register(_kept_open.cache_clear)  # Any later, and GDAL's messages on closing reach a Python that is half gone.
 
 
 def reduced(image: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:

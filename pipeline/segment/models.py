@@ -5,12 +5,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from model_core.batches import within_memory
 from pipeline.storage.location import Location
 
-Result = TypeVar("Result")
 _TURN = threading.Lock()  # While one thread of a worker has the model, the others read and write their chunks.
 
 
@@ -20,7 +19,7 @@ class ModelFiles:
     digest: str
     base: Location | None = None  # The folder of SAM2's weights, unless they come from this machine's cache.
 
-    def use(self, work: Callable[[Any], Result]) -> Result:
+    def use[Result](self, work: Callable[[Any], Result]) -> Result:
         with _TURN:
             return within_memory(partial(work, _loaded(self)))
 

@@ -84,7 +84,7 @@ def _read(source: str, downloads: Downloads) -> list[dict[str, Any]]:
         raise BadCatalogue(
             f"{name}: cannot be read ({error.strerror}). Give an annotation's file or address."
         ) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         annotations = []
     if not annotations:
         raise BadCatalogue(f"{name}: holds no Georeference Annotation. Give the JSON that Allmaps exports.")

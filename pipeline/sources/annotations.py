@@ -84,7 +84,7 @@ def parse_annotation(annotation: Json, downloads: Downloads) -> Annotation:
             to_ground=to_ground,
             crs=crs,
         )
-    except (KeyError, TypeError, AttributeError, IndexError, ProjError, shapely.errors.GEOSException):
+    except KeyError, TypeError, AttributeError, IndexError, ProjError, shapely.errors.GEOSException:
         raise ValueError("it is not a whole Georeference Annotation") from None
 
 

@@ -147,7 +147,7 @@ class Downloads:
         """`stamp` holds the size and the version of the file that `part` is the start of."""
         try:
             (total, known), start = json.loads(stamp.read_text()), part.stat().st_size
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             total, known, start = 0, None, 0
         headers = {"Accept-Encoding": "identity"}
         if 0 < start < total:

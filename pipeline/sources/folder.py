@@ -146,7 +146,7 @@ def _scans_in_zip(path: Path) -> list[Path]:
     try:
         with ZipFile(path) as archive:
             names = scans_in(archive)
-    except (OSError, BadZipFile):
+    except OSError, BadZipFile:
         return [path]  # Opening it gives the error.
     return [path] if len(names) == 1 else [path / name for name in names]
 

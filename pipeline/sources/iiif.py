@@ -44,7 +44,7 @@ def open_image(service: str, downloads: Downloads) -> Image:
     info = read_json(url, downloads)
     try:
         image = _described(service, info, downloads)
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except KeyError, TypeError, AttributeError, ValueError:
         raise DownloadFailed(url, "not the description of a IIIF image") from None
     if not 0 < image.size_xy[0] * image.size_xy[1] <= _MAX_PIXELS or min(*image.tile_xy, image.factor) < 1:
         raise DownloadFailed(url, f"the image is empty or has more than {_MAX_PIXELS:,} pixels")
@@ -55,7 +55,7 @@ def read_json(url: str, downloads: Downloads) -> Any:
     def parsed(path: Path) -> Any:
         try:
             return json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ValueError("not JSON") from None
 
     return parsed(downloads.fetch(url, tile_name(url), parsed))

@@ -56,7 +56,7 @@ def read_tile(path: Path, size_xy: tuple[int, int] | None = None) -> Rgba:
     try:
         with Image.open(path, formats=("PNG", "JPEG", "WEBP", "GIF", "TIFF")) as image:
             rgba = image.convert("RGBA")
-    except (OSError, SyntaxError, Image.DecompressionBombError):
+    except OSError, SyntaxError, Image.DecompressionBombError:
         raise ValueError("not a whole image") from None
     return np.array(rgba.resize(size_xy) if size_xy else rgba)
 

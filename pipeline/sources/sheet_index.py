@@ -64,7 +64,7 @@ class SheetIndex:
     def __init__(self, path: Path) -> None:
         try:
             table = gpd.read_parquet(path) if path.suffix.lower().endswith("parquet") else gpd.read_file(path)
-        except (DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.GEOSException):
+        except DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.GEOSException:
             table = None
         if not isinstance(table, gpd.GeoDataFrame) or not shapely.area(table.geometry.dropna().values).any():
             raise BadCatalogue(f"{path}: not a readable file of polygons. Give a GeoPackage, GeoJSON or Shapefile.")

@@ -26,7 +26,7 @@ def fit(kind: str, pixels: Points, ground: Points) -> Transformation:
     """From pixels to the ground. Raises ValueError if the points do not determine it."""
     if len(np.unique(pixels, axis=0)) < POINTS_NEEDED[kind]:
         raise ValueError(f"its {kind} transformation needs {POINTS_NEEDED[kind]} control points")
-    if not np.isfinite([pixels, ground]).all():
+    if not np.isfinite(np.stack([pixels, ground])).all():
         raise ValueError("a control point is nowhere on Earth")
     centre, origin = pixels.mean(axis=0), ground.mean(axis=0)
     rank = min(np.linalg.matrix_rank(p, rtol=1e-6) for p in (pixels - centre, ground - origin))

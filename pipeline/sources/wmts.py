@@ -85,7 +85,7 @@ def _capabilities(url: str, downloads: Downloads) -> WebMapTileService:
     )
     try:
         return WebMapTileService(shown(url), xml=xml)
-    except (ServiceException, SyntaxError, ValueError, AttributeError, KeyError, TypeError):
+    except ServiceException, SyntaxError, ValueError, AttributeError, KeyError, TypeError:
         raise BadSettings(f"{shown(url)}: not WMTS capabilities. Give their address, or an XYZ template.") from None
 
 

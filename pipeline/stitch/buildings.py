@@ -19,18 +19,20 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from model_core.scale import READER_DPI
 from pipeline.align.placed import PlacedSheet
 from pipeline.align.shift import REACH_M
+from pipeline.catalogue.rows import Row
 from pipeline.grid import Grid, Region
 from pipeline.run.plan import Plan
 from pipeline.run.zooms import cube_zoom
-from pipeline.stitch.dating import YEARS, date_buildings, with_uncovered_years
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS, are_demolished, date_buildings, with_uncovered_years
 from pipeline.stitch.doubt import scores_by_sheet
 from pipeline.stitch.graph import components
+from pipeline.stitch.histories import decoded
 from pipeline.stitch.identity import Claims, settled_ids
 from pipeline.stitch.ledger import KEPT, Ledger, claim_ids, keep_retired
 from pipeline.stitch.lineage import LINEAGE, trace_lineage
+from pipeline.stitch.omission import Omissions, count_sightings, omission_of, omissions
 from pipeline.stitch.places import Place, places_of
 from pipeline.stitch.seams import Picks, crossing_tracks, join_seams, read_picked
 from pipeline.stitch.tasks import Drafts, beside, noted, task
@@ -43,8 +45,8 @@ from pipeline.tables.publish import Publication
 # A year with no sheet this near is another region's edition, and gets no row. Without a limit, a
 # national series would give each building a row for each of its hundred years.
 _NEARBY_PX = 2048
-_SYMBOL_PX_M = 0.0254 / READER_DPI  # On paper.
-_OF_SHEET = ["sheet", "year_from", "symbol_m", "blur_m"]
+_OF_SHEET = ["sheet", "year_from", "presence_only", "scale", "zoom"]
+_COLUMNS = ["building_id", "geometry", *YEARS, "confidence", *EVENT_CONFIDENCES, "fate", "flags"]
 _RELATIVES = ["parent_id", "child_id"]
 Compute = Callable[[list[Any]], list[Any]]
 
@@ -70,16 +72,18 @@ def date_places(plan: Plan, drafts: Drafts, compute: Compute) -> list[DatedPlace
     found = compute(
         [noted(drafts.note("crossing", p.own, p.around), partial(search, p.own, p.around)) for p in places if p.around]
     )
-    sheets = _sheets(plan)
+    counts = compute([noted(drafts.note("counts", p.own), partial(count_sightings, results, p.own)) for p in places])
+    sheets, omitted = _sheets(plan), omissions(chain(*counts))
     index, reach_m = shapely.STRtree(sheets["ground"]), _NEARBY_PX * job.grid.resolution_m + REACH_M
     notes, tasks = [], []
     for place, picks in zip(places, _handed_over(places, list(chain(*found))), strict=True):
         region = reduce(or_, (chunks[name].region for name in picks.only), place.region)
         near = sheets.iloc[np.sort(index.query(job.grid.outline_of(region), "dwithin", reach_m))]
-        inputs = place.own, picks.only, picks.without, near["inputs"].tolist(), job.settings.bbox
+        left_out = {sheet: omitted[sheet] for sheet in near["id"] if sheet in omitted}
+        inputs = place.own, picks.only, picks.without, near["inputs"].tolist(), left_out, job.settings.bbox
         notes.append(note := drafts.note("dated", inputs))
         work = partial(
-            _date_place, note, results, place.own, picks, near, job.grid, job.area, job.buildings.card.reader
+            _date_place, note, results, place.own, picks, near, left_out, job.grid, job.area, job.buildings.card.reader
         )
         tasks.append(noted(note, work))
     return [DatedPlace(note, **counts) for note, counts in zip(notes, compute(tasks), strict=True)]
@@ -105,14 +109,17 @@ def _date_place(
     own: list[str],
     picks: Picks,
     sheets: pd.DataFrame,
+    omitted: Omissions,
     grid: Grid,
     area: BaseGeometry | None,
     by_reader: bool,
 ) -> dict[str, Any]:
     named = sheets.dropna(subset="id").drop_duplicates("id").set_index("id")[_OF_SHEET]
-    observations = join_seams(read_picked(results, own, picks), grid.resolution_m, tracked=not by_reader)
-    observations, lineage = trace_lineage(observations.join(named, on="sheet_id"))
-    buildings = gpd.GeoDataFrame(date_buildings(observations), crs=grid.crs)
+    rows = join_seams(read_picked(results, own, picks), grid.resolution_m, tracked=not by_reader)
+    rows = rows.join(named, on="sheet_id")
+    omission = np.where(rows["presence_only"], 1, omission_of(omitted, rows["sheet_id"], rows["side_m"]))
+    lineage = trace_lineage(observations := decoded(rows.assign(omission=omission)))
+    buildings = gpd.GeoDataFrame(date_buildings(observations, lineage), crs=grid.crs)
     if area is not None:
         buildings = buildings[buildings.intersects(area)]
     if len(buildings):
@@ -127,37 +134,33 @@ def _date_place(
     buildings["building_id"] = np.arange(len(buildings))
     seen = as_rows(gpd.GeoDataFrame(observations, crs=grid.crs))
     write_rows(beside(note, "observations"), seen)
-    write_rows(
-        beside(note, "buildings"), as_rows(buildings[["building_id", "geometry", *YEARS, "confidence", "flags"]])
-    )
+    write_rows(beside(note, "buildings"), as_rows(buildings[_COLUMNS]))
     lineage = lineage.assign(**{column: buildings.index.get_indexer(lineage[column]) for column in _RELATIVES})
     lineage = lineage[lineage[_RELATIVES].min(axis=1) >= 0].sort_values(["child_id", "parent_id"])
     write_rows(beside(note, "lineage"), pa.Table.from_pandas(lineage, LINEAGE, preserve_index=False))
     counts = {"buildings": len(buildings), "observations": len(seen), "lineage": len(lineage), "scores": scores}
-    return counts | {"demolished": int(buildings["gone_by"].count()), "bounds": bounds_of(seen)}
+    return counts | {"demolished": int(are_demolished(buildings).sum()), "bounds": bounds_of(seen)}
 
 
 def _sheets(plan: Plan) -> pd.DataFrame:
     """With each one's ground. A scan that did not open is taken to lie where its namesakes do, or else anywhere."""
     job, failed = plan.job, set(plan.placing.sheets) - set(plan.placed)
-    rows: list[tuple[Any, ...]] = [
-        (s.id, s.row.name, s.year, s.row.year_from, ground, s in failed, (s.id, s in failed, s.row.presence_only))
-        for s, ground in zip(job.sheets, job.footprints, strict=True)
-    ]
+    rows: list[dict[str, Any]] = []
+    for sheet, ground in zip(job.sheets, job.footprints, strict=True):
+        zoom = cube_zoom(plan.placed.get(sheet) or PlacedSheet(sheet, job.grid.crs), job.buildings.card, job.grid)
+        own = _described(sheet.row) | {"id": sheet.id, "zoom": zoom, "unreadable": sheet in failed}
+        rows.append(own | {"ground": ground, "inputs": own})
     for row in job.unreadable:
         namesakes = [sheet.footprint(job.grid.crs) for sheet in job.sheets if sheet.row.name == row.name]
         bounds = shapely.total_bounds(namesakes or job.footprints).tolist()
-        rows.append((None, row.name, row.year, row.year_from, shapely.box(*bounds), True, (row.year, bounds)))
-    sheets = pd.DataFrame(rows, columns=["id", "sheet", "year", "year_from", "ground", "unreadable", "inputs"])
-    # On the ground: the model's pixel, and the coarser of that and the scan's.
-    placed = [plan.placed.get(sheet) or PlacedSheet(sheet, job.grid.crs) for sheet in job.sheets]
-    sizes = [(1 / cube_zoom(own, job.buildings.card, job.grid), own.sheet.scale_on(job.grid).zoom) for own in placed]
-    pixels = pd.DataFrame(sizes) * job.grid.resolution_m
-    # Only the ratios of `symbol_m` count, and those of stated scales are exact.
-    scales = pd.Series([sheet.row.scale for sheet in job.sheets], dtype=float)
-    return sheets.assign(
-        symbol_m=scales * _SYMBOL_PX_M if scales.notna().all() else pixels[0], blur_m=pixels.max(axis=1)
-    )
+        rows.append(
+            _described(row) | {"unreadable": True, "ground": shapely.box(*bounds), "inputs": (row.year, bounds)}
+        )
+    return pd.DataFrame(rows).astype({"scale": float})
+
+
+def _described(row: Row) -> dict[str, Any]:
+    return {"sheet": row.name} | {name: getattr(row, name) for name in ("year", "year_from", "presence_only", "scale")}
 
 
 def building_writers(

@@ -25,7 +25,7 @@ class Claims:
     strengths: NDArray[np.float32]
 
     @classmethod
-    def none(cls, count: int) -> "Claims":
+    def none(cls, count: int) -> Claims:
         return cls(np.zeros(count, np.int64), np.zeros(count, np.float32))
 
 
@@ -59,6 +59,7 @@ def settled_ids(places: Sequence[Claims], highest: int) -> list[NDArray[np.int64
     ids, strengths = (np.concatenate([getattr(own, name) for own in places]) for name in ("ids", "strengths"))
     contested = np.flatnonzero((np.bincount(ids)[ids] > 1) & (ids > 0))
     ranked = contested[np.lexsort([-strengths[contested], ids[contested]])]
-    ids[ranked[1:][ids[ranked[1:]] == ids[ranked[:-1]]]] = 0
+    is_beaten = np.diff(ids[ranked], prepend=0) == 0
+    ids[ranked[is_beaten]] = 0
     ids[ids == 0] = highest + 1 + np.arange((ids == 0).sum())
     return np.split(ids, np.cumsum([len(own.ids) for own in places])[:-1])

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import shapely
 
-from model_core.tracks import JOINT_AREA_PX, SAME_GROUND
+from model_core.measurements import FINDINGS, denied, shown
+from model_core.sam.proposals import JOINT_AREA_PX, SAME_GROUND
 from pipeline.segment.chunk import CHUNK_RESULT
-from pipeline.stitch.drift import drifts_m
 from pipeline.stitch.graph import components
 from pipeline.stitch.sites import shared_sites
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows
 
 # When the parts of a building disagree about a year, the first of these holds.
-PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
+_PRECEDENCE = {"present": 0, "unknown": 1, "absent": 2}
 _MOST_SLENDER = 100  # Length over width, were the outline a straight ribbon.
 
 
@@ -30,19 +30,23 @@ class Picks:
 
 
 def read_chunks(results: Location, names: Sequence[str]) -> pd.DataFrame:
-    """Each row has its `chunk`, by place in `names`, and its `own_track` there. `track` is numbered across chunks."""
+    """Each row has its `chunk`, by place in `names`, and its `own_track` there. `track` is numbered across chunks.
+
+    `state` is what the row says by itself, before it is decoded.
+    """
     tables = results.each(lambda name: read_rows(results / name), names)
     rows = pa.concat_tables([CHUNK_RESULT.empty_table(), *tables]).to_pandas()
     rows["chunk"] = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows["own_track"], rows["track"] = rows["track"], rows.groupby(["chunk", "track"]).ngroup()
-    rows["geometry"] = shapely.from_wkb(rows["geometry"].to_numpy())
+    rows["geometry"], findings = shapely.from_wkb(rows["geometry"].to_numpy()), rows[list(FINDINGS)].to_numpy()
+    is_shown = rows["geometry"].notna() & (shown(findings) > 0.5)
+    rows["state"] = np.select([is_shown, denied(findings) > 0.5], ["present", "absent"], "unknown")
     return rows
 
 
 def read_picked(results: Location, own: Sequence[str], picks: Picks) -> pd.DataFrame:
-    """With each row's `drift_m`. That is taken from whole chunks, so it is the same in whichever place."""
     rows = read_chunks(results, names := sorted({*own, *picks.only}))
-    rows["drift_m"], is_kept = drifts_m(rows), np.ones(len(rows), bool)
+    is_kept = np.ones(len(rows), bool)
     tracks, starts = rows["own_track"].to_numpy(), rows["chunk"].searchsorted(np.arange(len(names) + 1))
     for name, start, stop in zip(names, starts, starts[1:], strict=False):
         if listed := picks.only.get(name) or picks.without.get(name):
@@ -74,8 +78,8 @@ def join_seams(rows: pd.DataFrame, pixel_m: float, tracked: bool = True) -> pd.D
 
     `tracked` rows come from a tracker, and not from a reader.
     """
-    rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(PRECEDENCE))
-    rows["confidence"] = rows.groupby("building")["confidence"].transform("max")
+    rows = rows.assign(building=_buildings(rows, pixel_m)[rows["track"]], rank=rows["state"].map(_PRECEDENCE))
+    rows[["confidence", "side_m"]] = rows.groupby("building")[["confidence", "side_m"]].transform("max")
     rows = rows.sort_values(["building", "year", "rank", "score"], ascending=[True, True, True, False], kind="stable")
     joined = rows.drop_duplicates(["building", "year"]).set_index(["building", "year"])
     present = rows[rows["state"] == "present"]
@@ -84,7 +88,7 @@ def join_seams(rows: pd.DataFrame, pixel_m: float, tracked: bool = True) -> pd.D
         whole = split.groupby(["building", "year"])["geometry"].agg(shapely.union_all)
         joined.loc[whole.index, "geometry"] = whole
     joined = _without_street_grids(joined.reset_index(), rows.loc[rows["partial"] & tracked, "building"])
-    return joined.drop(columns=["chunk", "track", "partial", "rank"])
+    return joined.drop(columns=["chunk", "track", "partial", "is_own", "state", "rank"])
 
 
 def _without_street_grids(joined: pd.DataFrame, grown: pd.Series) -> pd.DataFrame:

@@ -43,10 +43,10 @@ class InBucket(Location):
         return self.key.rpartition("/")[2] or self.bucket
 
     @property
-    def parent(self) -> "InBucket":
+    def parent(self) -> InBucket:
         return InBucket(self.bucket, self.key.rpartition("/")[0])
 
-    def __truediv__(self, name: str) -> "InBucket":
+    def __truediv__(self, name: str) -> InBucket:
         return InBucket(self.bucket, f"{self.key}/{name}".lstrip("/"))
 
     def _client(self, prefix: str | None = None) -> S3Store:
@@ -104,11 +104,11 @@ class InBucket(Location):
             return str(client.put(self.key, content, mode={"e_tag": version} if version else "create")["e_tag"])
         return None
 
-    def copy(self, to: "InBucket") -> None:
+    def copy(self, to: InBucket) -> None:
         with self._request() as client:
             client.copy(self.key, to.key)
 
-    def move(self, to: "InBucket") -> None:
+    def move(self, to: InBucket) -> None:
         self.copy(to)
         self.remove()
 

@@ -28,13 +28,13 @@ class OnDisk(Location):
         return self.path.name
 
     @property
-    def parent(self) -> "OnDisk":
+    def parent(self) -> OnDisk:
         return OnDisk(self.path.parent)
 
-    def __truediv__(self, name: str) -> "OnDisk":
+    def __truediv__(self, name: str) -> OnDisk:
         return OnDisk(self.path / name)
 
-    def absolute(self) -> "OnDisk":
+    def absolute(self) -> OnDisk:
         return OnDisk(self.path.absolute())
 
     def exists(self) -> bool:
@@ -52,14 +52,14 @@ class OnDisk(Location):
             file.flush()
             os.fsync(file.fileno())  # Or a machine that loses power could leave it named but empty.
 
-    def copy(self, to: "OnDisk") -> None:
+    def copy(self, to: OnDisk) -> None:
         with to.explained(), replacing(to.path) as draft:
             try:
                 os.link(self.path, draft)  # No file is ever changed in place, so the two may share their bytes.
             except OSError:
                 shutil.copyfile(self.path, draft)
 
-    def move(self, to: "OnDisk") -> None:
+    def move(self, to: OnDisk) -> None:
         with to.explained():
             to.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.replace(to.path)
@@ -92,7 +92,7 @@ class OnDisk(Location):
     def names(self) -> set[str]:
         try:
             return set(os.listdir(self.path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return set()
 
     def stamps(self) -> dict[str, str]:

@@ -27,7 +27,7 @@ class _Refused(StoreFailed):
 
 
 class _Lease:
-    def __init__(self, file: "InBucket") -> None:
+    def __init__(self, file: InBucket) -> None:
         self._file, self._holder = file, uuid4().hex.encode()
         self._version: str | None = None
         self._renewed, self._loss = 0.0, ""
@@ -107,7 +107,7 @@ class _Lease:
 
 
 @contextmanager
-def leased(file: "InBucket") -> Iterator[Callable[[], bool]]:
+def leased(file: InBucket) -> Iterator[Callable[[], bool]]:
     lease = _Lease(file)
     lease.take()
     (keeper := threading.Thread(target=lease.keep, daemon=True)).start()

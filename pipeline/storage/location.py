@@ -8,13 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self
 
 from pipeline.catalogue.secrets import public
 from pipeline.errors import BadSettings
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _REQUESTS_AT_ONCE = 32
 
 
@@ -113,7 +111,7 @@ class Location(ABC):
     def write_json(self, content: object) -> None:
         self.write(json.dumps(content).encode())
 
-    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def each[Item, Result](self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Many small requests to this location's store, side by side where each has to wait."""
         if not self.is_remote:
             return list(map(request, items))

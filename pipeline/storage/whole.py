@@ -13,7 +13,7 @@ def whole_json(file: Location) -> dict[str, Any]:
     """Its object, or an empty one if the file is missing or damaged."""
     try:
         content = file.read_json()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return {}
     return content if isinstance(content, dict) else {}
 
@@ -28,7 +28,7 @@ def is_whole(file: Location) -> bool:
                 return False
             opened.seek(size - _TAIL)
             return opened.read().rstrip().endswith(ending)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return False
 
 

@@ -15,7 +15,7 @@ from pipeline.tables.query import Conditions, batches
 from pipeline.tables.regions import Polygons
 
 By = Literal["all", "built", "gone"]
-_INTERVALS = {"all": [], "built": ["built_after", "first_seen"], "gone": ["last_seen", "gone_by"]}
+_INTERVALS = {"all": [], "built": ["built_after", "first_seen"], "gone": ["last_seen", "gone_by", "fate"]}
 
 
 def count(out: Address, by: By = "all", regions: Polygons | None = None, **conditions: Any) -> gpd.GeoDataFrame:
@@ -38,7 +38,7 @@ def count(out: Address, by: By = "all", regions: Polygons | None = None, **condi
     shapes, counted = placed.to_numpy(), []
     shapely.prepare(shapes)
     for found in batches(out, asked, None if regions is None else shapely.box(*placed.total_bounds)):
-        rows = pd.DataFrame(found).assign(region=0, buildings=1)
+        rows = pd.DataFrame(found).assign(region=0, buildings=1, fate=found.get("fate"))
         if regions is not None:
             region, row = shapely.STRtree(found.representative_point()).query(shapes, "intersects")
             rows = rows.iloc[row].assign(region=region)

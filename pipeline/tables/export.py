@@ -11,14 +11,14 @@ from pipeline.errors import BadSettings
 from pipeline.files import replacing
 from pipeline.gis_files import distinct
 from pipeline.grid import LON_LAT
-from pipeline.stitch.dating import YEARS
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS
 from pipeline.storage.parquet import encoded
 from pipeline.tables.colours import qgis_style
 from pipeline.tables.geoparquet import as_rows
 
 _EQUAL_AREA = "EPSG:6933"  # A run's CRS need not be true to scale.
 _OUR_LAYERS = {"buildings", "counts", "register"}
-_OUR_COLUMNS = {*YEARS, *"building_id confidence flags lon lat area_m2 geometry bbox".split()}
+_OUR_COLUMNS = {*YEARS, *EVENT_CONFIDENCES, *"building_id confidence fate flags lon lat area_m2 geometry bbox".split()}
 _OUR_COLUMNS |= {"certain", "buildings", "processed_share"}
 _EMPTY_JSON_BYTES = 200  # With no rows, it names no columns.
 SUFFIXES = (".csv", ".json", ".geojson", ".gpkg", ".parquet")
@@ -30,7 +30,7 @@ def listed(table: gpd.GeoDataFrame) -> pd.DataFrame:
     """For text. In place of its outline, a building has a point inside it and its area."""
     points = table.representative_point().to_crs(LON_LAT)
     return pd.DataFrame(table.drop(columns="geometry")).assign(
-        confidence=table["confidence"].astype(float).round(2),
+        **table.filter(["confidence", *EVENT_CONFIDENCES]).astype(float).round(2),
         lon=points.x.round(7),
         lat=points.y.round(7),
         area_m2=table.to_crs(_EQUAL_AREA).area.round().astype(int),
@@ -81,7 +81,7 @@ def _is_ours(path: Path, table: gpd.GeoDataFrame) -> bool:
             if layer not in _OUR_LAYERS:
                 return False
             columns = list(pyogrio.read_info(path, layer)["fields"])
-    except (ValueError, OSError, DataSourceError, DataLayerError):
+    except ValueError, OSError, DataSourceError, DataLayerError:
         return False
     names = {str(name).removeprefix("mapstrata_") for name in columns}
     if not names:

@@ -18,6 +18,7 @@ from shapely.geometry.base import BaseGeometry
 
 from pipeline.grid import Grid, LonLatBox
 from pipeline.run.folder import PUBLIC_TABLES
+from pipeline.stitch.dating import are_demolished
 from pipeline.stitch.graph import components
 from pipeline.storage.location import Location
 from pipeline.storage.parquet import read_rows, write_rows
@@ -80,8 +81,8 @@ class Rest:
     def counts(self) -> tuple[int, int]:
         """The buildings that were kept, and the demolished among them."""
         kept = [part for part in self.new.uncorrected("buildings") if part.name.startswith(_KEPT)]
-        gone_by = [rows["gone_by"] for rows in scan(kept, columns=["gone_by"])]
-        return sum(map(len, gone_by)), sum(len(years) - years.null_count for years in gone_by)
+        gone = [are_demolished(rows.to_pandas()) for rows in scan(kept, columns=["gone_by", "fate"])]
+        return sum(map(len, gone)), sum(int(own.sum()) for own in gone)
 
     def _own(self, table: str) -> list[Location]:
         return [part for part in self.new.uncorrected(table) if not part.name.startswith(_KEPT)]

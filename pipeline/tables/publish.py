@@ -22,17 +22,17 @@ class Publication:
     path: Location
 
     @classmethod
-    def current(cls, folder: RunFolder) -> "Publication | None":
+    def current(cls, folder: RunFolder) -> Publication | None:
         return cls(folder.tables / name) if (name := folder.current_tables()) else None
 
     @classmethod
-    def required(cls, folder: RunFolder) -> "Publication":
+    def required(cls, folder: RunFolder) -> Publication:
         if not (current := cls.current(folder)):
             raise BadRunFolder(f"{folder.path}: the run has no tables yet. Finish it by repeating its `mapstrata run`.")
         return current
 
     @classmethod
-    def whole(cls, folder: RunFolder, *tables: str) -> "Publication":
+    def whole(cls, folder: RunFolder, *tables: str) -> Publication:
         """The current one, for reading these tables, or else all."""
         current = cls.required(folder)
         if files := not_whole(current.path, [current.path / MANIFEST]) or current.damaged(folder, *tables):
@@ -42,7 +42,7 @@ class Publication:
         return current
 
     @classmethod
-    def following(cls, folder: RunFolder, previous: "Publication | None", record: Location) -> "Publication":
+    def following(cls, folder: RunFolder, previous: Publication | None, record: Location) -> Publication:
         """Named by what goes into it, so that an interrupted one is carried on."""
         ledger = [part.name for part in previous.parts("ledger")] if previous else []
         return cls(folder.tables / fingerprint(record.name, previous and previous.path.name, ledger)[:12])

@@ -1,7 +1,10 @@
 """Ask a run which buildings stood where, and when."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from os import PathLike
 from typing import Any
 
@@ -16,12 +19,14 @@ from shapely.geometry.base import BaseGeometry
 from pipeline.errors import BadSettings
 from pipeline.grid import LonLatBox
 from pipeline.run.folder import RunFolder
+from pipeline.stitch.dating import EVENT_CONFIDENCES, FATES
 from pipeline.storage.location import Address
 from pipeline.tables.geoparquet import as_frame, bounds_of, joined, scan
 from pipeline.tables.places import Places
 from pipeline.tables.publish import PROCESSED, Publication
 from pipeline.tables.regions import Polygons
 
+log = logging.getLogger(__name__)
 _DRAWN = ["building_id", "year", "geometry"]
 _DRIFT_M = 100  # A building's earlier outlines lie within this of its newest.
 
@@ -43,6 +48,9 @@ class Conditions:
     standing_in: int | None = None
     possibly: bool = False
     min_confidence: float | None = None
+    min_built_confidence: float | None = None
+    min_gone_confidence: float | None = None
+    fate: str | None = None
 
     def __post_init__(self) -> None:
         for year in (*(self.built_between or ()), *(self.gone_between or ()), self.standing_in or 0):
@@ -51,10 +59,34 @@ class Conditions:
         for first, last in filter(None, (self.built_between, self.gone_between)):
             if first > last:
                 raise BadSettings(f"{first} is after {last}. Give the earlier year first.")
-        if not 0 <= (self.min_confidence or 0) <= 1:
-            raise BadSettings(f"--min-confidence: {self.min_confidence:g} is no probability. Give 0 to 1, such as 0.8.")
+        for column, least in self._least.items():
+            if not 0 <= least <= 1:
+                flag = f"--min-{column.replace('_', '-')}"
+                raise BadSettings(f"{flag}: {least:g} is no probability. Give 0 to 1, such as 0.8.")
+        if self.fate not in (None, *FATES):
+            raise BadSettings(f"--fate: {self.fate!r} is no fate. Give one of {', '.join(FATES)}.")
         if self.possibly and not (self.built_between or self.gone_between or self.standing_in is not None):
             raise BadSettings("--possibly: there is no year to be unsure of. Give it with --built-between or the like.")
+
+    @property
+    def _least(self) -> dict[str, float]:
+        asked = {column: getattr(self, f"min_{column}") for column in ("confidence", *EVENT_CONFIDENCES)}
+        return {column: least for column, least in asked.items() if least is not None}
+
+    def select(self, rows: pa.Table, out: Address) -> pa.Table:
+        """The rows of `buildings/` that meet every condition but those of place."""
+        wanted = {column: pc.field(column) >= np.float32(least) for column, least in self._least.items()}
+        wanted |= {"fate": pc.field("fate") == self.fate} if self.fate else {}
+        if lacking := sorted(set(wanted) - set(rows.column_names)):
+            raise BadSettings(f"{out}: its tables are old, and have no {lacking[0]}. Repeat its `mapstrata run`.")
+        return rows.filter(reduce(and_, wanted.values(), self.possible() if self.possibly else self.certain()))
+
+    def warn_of_years(self, first: int, last: int) -> None:
+        """Given those of the oldest and the newest edition. An empty answer beyond them is no fact about the place."""
+        spans = filter(None, (self.built_between, self.gone_between))
+        is_beyond = any(end <= first or start >= last for start, end in spans)
+        if not self.possibly and (is_beyond or not first <= (self.standing_in or first) <= last):
+            log.warning("The maps are of %d to %d, and prove nothing of those years. Try --possibly.", first, last)
 
     def check_layer(self, out: Address, regions: Polygons | None = None) -> None:
         if self.layer and not any(isinstance(own, str | PathLike) for own in (self.within, regions)):
@@ -103,15 +135,17 @@ def batches(out: Address, asked: Conditions, near: BaseGeometry | None = None) -
     read += ["observations"] if asked.standing_in is not None else []
     run, tables = folder.existing(), Publication.whole(folder, *read)
     places = list(_places(asked, Places(tables, run)))
+    asked.warn_of_years(
+        min(own.get("year_from", own["year"]) for own in run["sheets"]), max(own["year"] for own in run["sheets"])
+    )
     hint = min([*places, *filter(None, [near])], key=lambda place: shapely.envelope(place).area, default=None)
     pad = _DRIFT_M * np.array([-1, -1, 1, 1]) * (asked.standing_in is not None)
-    wanted = asked.possible() if asked.possibly else asked.certain()
-    if asked.min_confidence:
-        wanted &= pc.field("confidence") >= np.float32(asked.min_confidence)
     bounds = None if hint is None else hint.bounds + pad
-    for rows in _gathered(rows.filter(wanted) for rows in scan(tables.parts("buildings"), bounds)):
+    for rows in _gathered(asked.select(rows, out) for rows in scan(tables.parts("buildings"), bounds)):
         if asked.standing_in is not None and (own := bounds_of(rows)):
-            rows = _as_drawn_in(asked.standing_in, rows, scan(tables.parts("observations"), own + pad, _DRAWN))
+            rows = _as_drawn_in(
+                asked.standing_in, rows, scan(tables.parts("observations"), (own + pad).tolist(), _DRAWN)
+            )
         found = as_frame(rows)
         if asked.possibly:
             found["certain"] = found["building_id"].isin(rows.filter(asked.certain())["building_id"].to_numpy())

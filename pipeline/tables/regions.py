@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -12,7 +11,7 @@ from pipeline.errors import BadSettings
 from pipeline.gis_files import read_layer
 from pipeline.grid import LON_LAT, transformer
 
-Polygons: TypeAlias = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
+type Polygons = str | os.PathLike[str] | gpd.GeoDataFrame | gpd.GeoSeries
 
 
 def read_regions(

@@ -97,6 +97,32 @@ def test_polygons_and_confidence_select_and_regions_count_each_building_once(out
     assert count(out, "gone", regions)["mapstrata_buildings"].sum() == len(every)
 
 
+@pytest.mark.parametrize("event", ["built", "gone"])
+def test_events_are_selected_by_their_own_confidence(out, every, mapstrata, event):
+    sure = every.loc[every[f"{event}_confidence"] >= 0.7, "building_id"].tolist()
+    printed = mapstrata("query", out, f"--min-{event}-confidence", 0.7, "--format", "csv")[1]
+    assert [int(row["building_id"]) for row in csv.DictReader(printed.splitlines())] == sure
+    assert 10 < len(sure) < every[f"{event}_confidence"].count()
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_beyond"),
+    [("--standing-in 1800", True), ("--built-between 1990 2000", True), ("--standing-in 1900", False)],
+)
+def test_an_empty_answer_for_years_that_no_map_shows_says_so(out, mapstrata, caplog, flags, is_beyond):
+    code, _, error = mapstrata("query", out, "--count", "all", *flags.split())
+    assert code == 0 and ("The maps are of 1896 to 1945" in error + caplog.text) == is_beyond
+
+
+def test_fates_are_selected_and_counted_apart(out, every, mapstrata):
+    assert (
+        query(out, fate="demolished")["building_id"].tolist() == every.dropna(subset="gone_by")["building_id"].tolist()
+    )
+    assert count(out, "gone").groupby("fate")["buildings"].sum().to_dict() == every["fate"].value_counts().to_dict()
+    code, _, error = mapstrata("query", out, "--fate", "razed")
+    assert code == 2 and "demolished" in error
+
+
 @pytest.mark.parametrize("suffix", ["csv", "json", "geojson", "gpkg", "parquet"])
 @pytest.mark.parametrize("flags", ["", "--count built"])
 def test_an_empty_result_is_an_empty_table(out, mapstrata, tmp_path, suffix, flags):

@@ -44,7 +44,12 @@ def api(out):
 
 
 def least_certain_first(out):
-    return query(out).sort_values(["confidence", "building_id"])["building_id"].tolist()
+    return (
+        query(out)
+        .assign(least=lambda t: t.filter(like="confidence").min(axis=1))
+        .sort_values(["least", "building_id"])["building_id"]
+        .tolist()
+    )
 
 
 def rewrite(part, change):
@@ -192,7 +197,7 @@ def test_a_historian_looks_corrects_and_audits_in_chromium(out):
         expect(panel.locator(".edition")).to_contain_text([f"sheet {MARKUP}"] * len(YEARS))
         expect(panel).to_contain_text(f"Came fromBuilding {queue[0]} (merge, {YEARS[1]})")
         press("ArrowRight", "x")
-        expect(panel.locator("h2")).to_contain_text(f"Gone between {YEARS[-2]} and {YEARS[-1]}")
+        expect(panel.locator("h2")).to_contain_text(f"Demolished between {YEARS[-2]} and {YEARS[-1]}")
 
         page.click("[data-mode=queue]")
         shows(queue[0])

@@ -6,9 +6,7 @@ import pytest
 from model_core.footprint import Footprint
 from model_core.reading.ground import Ground
 from model_core.reading.instances import Instance, instances
-from model_core.reading.links import link
 from model_core.reading.maps import SheetMaps
-from model_core.reading.regroup import regrouped
 from model_core.scale import rounded_zoom
 
 
@@ -52,23 +50,6 @@ def test_an_enlarged_footprint_keeps_its_place_and_its_area(seed):
     assert large.area == pytest.approx(own.area * zoom**2, rel=0.15)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_redrawn_village_is_linked_though_no_house_overlaps_its_old_place(seed):
-    rng = np.random.default_rng(seed)
-    places = np.mgrid[:120:30, :120:30].reshape(2, -1).T + rng.uniform(-5, 5, (16, 2))
-    move = 12 * np.array([np.cos(seed), np.sin(seed)])
-    older, newer = [house(*p) for p in places[:-1]], [house(*(p + move + rng.normal(0, 0.7, 2))) for p in places[1:]]
-    pairs = {(own.footprints.get(0), own.footprints.get(1)) for own in link([older, newer])}
-    true = zip([*(o.footprint for o in older), None], [None, *(n.footprint for n in newer)], strict=True)
-    assert pairs == set(true)
-
-
-def test_among_houses_that_stayed_a_new_one_beside_a_demolished_one_is_another():
-    stayed = [(x, y) for x in (0, 30, 60) for y in (0, 60)]
-    tracks = link([[house(*p) for p in [*stayed, extra]] for extra in ((30, 30), (40, 30))])
-    assert sorted(len(track.footprints) for track in tracks) == [1, 1, *[2] * 6]
-
-
 def test_ground_is_averaged_over_a_box_and_is_open_beyond_what_was_read():
     cells = np.zeros((5, 4, 4), np.float32)
     cells[1, :, :2] = 1
@@ -83,18 +64,3 @@ def test_ground_is_averaged_over_a_box_and_is_open_beyond_what_was_read():
 )
 def test_a_hint_counts_only_where_the_map_bears_it_out(measured, dpis, zoom):
     assert rounded_zoom(measured, dpis) == zoom
-
-
-@pytest.mark.parametrize(("gap", "joint", "areas"), [(2, 1, [72, 72]), (2, 8, [144]), (9, 1, [200])])
-def test_only_a_fine_and_doubtful_joint_is_cut_as_the_next_edition_has_it(gap, joint, areas):
-    logits = np.full((8, 16 + gap), 8, np.float32)
-    logits[:, 8 : 8 + gap] = joint
-    whole = Instance(Footprint.of(logits > 0, logits, 0, 0), 0.9, partial=False)
-    older, _ = regrouped([[whole], [house(0, 0), house(8 + gap, 0)]])
-    assert [own.footprint.area for own in older] == areas
-
-
-def test_a_building_that_one_edition_reads_in_two_is_joined_again():
-    logits = np.full((8, 17), 8, np.float32)
-    whole = Instance(Footprint.of(logits > 0, logits, 0, 0), 0.9, partial=False)
-    assert [len(found) for found in regrouped([[whole], [house(0, 0), house(9, 0)], [whole]])] == [1, 1, 1]

@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from itertools import islice, repeat
 
 import numpy as np
 import pytest
@@ -7,11 +8,12 @@ import torch
 
 from model_core.card import DETECTOR_FILE, MAPSAM2, READER_FILE, STARTER, TRACKER_FILE, ModelCard
 from model_core.errors import BadModel
+from model_core.linking.asking import load_linker
 from model_core.loading import load
 from model_core.paper import STANDARD_PAPER
 from model_core.reading.maps import load_reader
 from model_core.tensors import read_tensors, write_tensors
-from model_core.training import starter, stint
+from model_core.training import batches, linker, muon, starter, stint
 from model_core.training.crops import Lesson, crop_of
 from model_core.training.few_shot import first_card
 from model_core.training.loop import Learner
@@ -102,3 +104,30 @@ def test_true_labels_undo_the_threshold_of_printed_ones(tmp_path):
     shutil.copytree(STARTER, tmp_path, dirs_exist_ok=True)
     replace(starter := ModelCard.read(STARTER), min_confidence=0.8).write(tmp_path)
     assert first_card([], None, tmp_path, None).min_confidence == starter.min_confidence
+
+
+def test_the_linkers_recipe_learns_and_leaves_weights_that_load(tmp_path, monkeypatch):
+    step, losses = Learner.step, []
+    monkeypatch.setattr(Learner, "step", lambda self, pace: losses.append(step(self, pace)) or losses[-1])
+    monkeypatch.setitem(linker.EXAMPLES, "cpu", 8)
+    weights = linker.train_linker(tmp_path, effort=3 / linker.STEPS)
+    assert np.mean(losses[-5:]) < np.mean(losses[:5]) and list(tmp_path.iterdir()) == [weights]
+    load_linker(torch.device("cpu"), weights)
+
+
+def test_workers_make_batches_that_differ_from_each_other_and_repeat_with_the_seed(monkeypatch):
+    monkeypatch.setattr(batches, "worker_count", lambda _: 2)
+
+    def drawn():
+        rng = np.random.default_rng(0)
+        supply = batches.batches(([rng.random()] for _ in repeat(None)), 3, rng, torch.device("cpu"))
+        return torch.cat([batch[0] for batch in islice(supply, 4)]).tolist()
+
+    assert len(set(first := drawn())) == 12 and drawn() == first
+
+
+@pytest.mark.parametrize("shape", [(3, 24, 60), (2, 60, 24)])
+def test_muon_orthogonalises_without_bf16_as_it_does_with_it(monkeypatch, shape):
+    monkeypatch.setattr(muon, "has_bf16", lambda _: False)
+    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(muon._orthogonalised(matrices), muon._in_bf16(matrices).float(), atol=0.03)

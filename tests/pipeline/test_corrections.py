@@ -41,6 +41,7 @@ def test_corrections_change_their_buildings_alone_and_can_be_taken_back(out):
     after, seen = query(out).set_index("building_id"), gpd.read_parquet(out / "observations")
     assert rejected not in after.index and rejected not in seen["building_id"].to_numpy()
     assert after.loc[gone, ["last_seen", "gone_by"]].tolist() == list(YEARS[2:])
+    assert after.loc[gone, ["fate", "gone_confidence"]].tolist() == ["demolished", 1]
     assert after.loc[earlier, "first_seen"] == YEARS[2] and after.loc[accepted, "confidence"] == 1
     assert (seen.geometry.notna() == (seen["state"] == "present")).all()
     untouched = after[~after["flags"].str.contains("reviewed")]

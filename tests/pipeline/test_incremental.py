@@ -19,11 +19,12 @@ from model_core.metrics import tally
 from model_core.reading import maps
 from pipeline.catalogue.rows import read_rows
 from pipeline.cube.store import Cube
-from pipeline.errors import DamagedCube, DiskFull
+from pipeline.errors import BadSettings, DamagedCube, DiskFull
 from pipeline.run.folder import RunFolder
 from pipeline.run.serial import run_serially
 from pipeline.storage.disk import OnDisk
 from pipeline.synthetic_archive import NORTH, TRANSFORM, WEST, YEARS, found_labels, write_scan
+from pipeline.tables import count as counting
 from pipeline.tables.query import query
 from tests.pipeline.cubes import SHEET, ingest
 
@@ -207,6 +208,9 @@ def test_a_run_of_format_1_opens_and_goes_on_with_its_cube_and_ids(tmp_path):
     folder, catalogue = RunFolder(out := tmp_path / "out"), tmp_path / "scans/catalogue.csv"
     before, pixels = query(out), Cube(folder.cube).read(YEARS[0], SHEET).pixels
     assert folder.existing()["mapstrata_format"] == 1 and folder.status()["complete"] and len(before) > 3
+    assert counting.count(out, "gone")["buildings"].sum() == len(before)
+    with pytest.raises(BadSettings, match="have no fate"):
+        query(out, fate="demolished")
     run_serially(catalogue, out)
     kept = ["building_id", "first_seen", "last_seen", "gone_by"]
     assert query(out)[kept].equals(before[kept])

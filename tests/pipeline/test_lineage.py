@@ -17,12 +17,14 @@ from pipeline.run.serial import run_serially
 from pipeline.run.workers import InProcess
 from pipeline.segment.chunk import CHUNK_RESULT
 from pipeline.stitch import places
-from pipeline.stitch.dating import date_buildings
+from pipeline.stitch.dating import are_demolished, date_buildings
+from pipeline.stitch.histories import decoded
 from pipeline.stitch.lineage import LINEAGE, trace_lineage
 from pipeline.stitch.stage import stitch
 from pipeline.storage.parquet import write_rows
 from pipeline.synthetic_archive import NORTH, WEST, YEARS, SyntheticArchive
 from tests.conftest import legible
+from tests.pipeline.measurements import measured
 
 SHAPES = {
     "L": box(0, 0, 20, 10),  # The left house,
@@ -30,16 +32,13 @@ SHAPES = {
     "W": box(0, 0, 45, 10),  # and the whole of the two.
     "T": box(5, -8, 15, 18),  # Across the left one.
     "E": box(0, 0, 28, 10),  # The left one extended,
-    "F": box(-1, -1, 21, 11),  # in fatter ink,
-    "M": box(3, 4, 23, 14),  # and drawn to one side.
 }
-STATES = {"-": "absent", "?": "unknown"}
 
 
 def observed(tracks, years=YEARS):
+    """A letter for each edition: a shape, or absent (-), changed (x) or hidden (?)."""
     return [
-        {"track": number, "year": year, "state": STATES.get(letter, "present"), "geometry": SHAPES.get(letter)}
-        | {"reason": "tint" if letter == "?" else None, "score": 1.0, "confidence": 1.0}
+        measured(letter, SHAPES.get(letter), track=number, year=year)
         for number, track in enumerate(tracks.split())
         for year, letter in zip(years, track, strict=True)
     ]
@@ -47,29 +46,30 @@ def observed(tracks, years=YEARS):
 
 def traced(tracks, **sheets):
     rows = pd.DataFrame(observed(tracks, range(4))).rename(columns={"track": "building"})
-    rows = rows.assign(year_from=rows["year"], sheet_id="a", symbol_m=1, blur_m=1, drift_m=0)
-    rows, lineage = trace_lineage(rows.assign(**sheets))
-    return date_buildings(rows), lineage
+    rows = decoded(rows.assign(year_from=rows["year"], sheet="a", scale=np.nan, zoom=1, omission=0).assign(**sheets))
+    return date_buildings(rows, lineage := trace_lineage(rows)), lineage
 
 
 @pytest.mark.parametrize(
-    ("tracks", "kind", "count"),
-    [(tracks, "merge", 2) for tracks in ("LLWW RR--", "LL-- RR-- --WW", "L?WW R?--", "LL?? RR?? ??WW")]
-    + [(tracks, "split", 2) for tracks in ("WWLL --RR", "WW-- --LL --RR")]
-    + [(tracks, "replacement", 1) for tracks in ("LLTT", "LL-- --TT", "L?TT")],
+    ("tracks", "kind", "fate", "count"),
+    [(tracks, "merge", "merged", 2) for tracks in ("LLxx RRxx xxWW", "LL-- RR-- --WW", "L?xx R?xx x?WW")]
+    + [("WWxx xxLL xxRR", "split", "split", 2)]
+    + [(tracks, "replacement", "replaced", 1) for tracks in ("LLxx xxTT", "L?xx x?TT")],
 )
-def test_parents_end_and_children_get_their_own_dates_however_they_were_tracked(tracks, kind, count):
+def test_parents_end_and_children_get_their_own_dates(tracks, kind, fate, count):
     buildings, lineage = traced(tracks)
     assert lineage[["kind", "year"]].to_numpy().tolist() == [[kind, 2]] * count and len(buildings) == count + 1
     parents, children = (buildings.loc[lineage[column]] for column in ("parent_id", "child_id"))
     assert parents["gone_by"].tolist() == children["first_seen"].tolist() == [2] * count
     assert children["built_after"].tolist() == parents["last_seen"].tolist()
+    assert set(parents["fate"]) == {fate} and set(children["fate"]) == {"standing"}
+    assert not are_demolished(buildings).any()
 
 
-@pytest.mark.parametrize("tracks", ["LLFF", "LLMM", "LTLL", "LELL", "LWLL R-RR", "L--- --TT", "LL-- --RR"])
-def test_ink_redrawing_one_bad_reading_and_a_cleared_site_are_no_events(tracks):
+@pytest.mark.parametrize("tracks", ["L--x x-TT", "LL-- --RR"])
+def test_a_cleared_site_and_a_new_neighbour_are_a_demolition_and_a_construction(tracks):
     buildings, lineage = traced(tracks)
-    assert lineage.empty and len(buildings) == len(tracks.split()) and "extended" not in buildings["flags"].sum()
+    assert lineage.empty and buildings["fate"].tolist() == ["demolished", "standing"]
 
 
 def test_an_extension_keeps_its_building_and_is_flagged():
@@ -77,16 +77,17 @@ def test_an_extension_keeps_its_building_and_is_flagged():
     assert lineage.empty and buildings["flags"].tolist() == ["extended"]
 
 
-def test_another_scale_and_a_new_drawing_are_no_events():
-    assert traced("LLTT", drift_m=[0, 0, 3, 0])[1].empty
-    assert traced("WWLL --RR", symbol_m=[2.6, 2.6, 1, 1] * 2)[1].empty
+@pytest.mark.parametrize("sheets", [{"scale": [62500, 62500, 24000, 24000] * 3}, {"zoom": [1, 1, 2.6, 2.6] * 3}])
+def test_another_scale_gives_no_lineage_and_no_demolition(sheets):
+    buildings, lineage = traced("WWxx xxLL xxRR", **sheets)
+    assert lineage.empty and buildings["fate"].tolist() == ["replaced", "standing", "standing"]
 
 
 def stitched(nation, out):
     """Sites strewn along the seams, where a chunk knows only the tracks that touch it."""
     plan, rng, rows = ingested(nation, out), np.random.default_rng(0), []
     for site, along in enumerate(range(30, 2500, 40)):
-        tracks = rng.choice(["LLWW RR--", "L--- R--- -WW- ---T", "WWLT --RR", "LL-- --TT", "LEEE"])
+        tracks = rng.choice(["LLxx RRxx xxWW", "Lxx- Rxx- xWWx ---T", "WWxx xxLL xxRR", "LLxx xxTT", "LEEE"])
         x, y = WEST + 1280 * rng.integers(1, 4) - rng.uniform(0, 45), NORTH - along
         for row in observed(tracks):
             shape = row["geometry"] and translate(row["geometry"], x, y)
@@ -96,7 +97,7 @@ def stitched(nation, out):
         core = plan.job.grid.outline_of(plan.chunks[None][unit.record.name].core)
         touching = {row["track"] for row in rows if core.intersects(row["geometry"])}
         own = [
-            row | {"partial": False, "sheet_id": sheets[row["year"]], "geometry": shapely.to_wkb(row["geometry"])}
+            row | {"sheet_id": sheets[row["year"]], "geometry": shapely.to_wkb(row["geometry"])}
             for row in rows
             if row["track"] in touching
         ]

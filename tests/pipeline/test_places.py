@@ -27,6 +27,7 @@ from pipeline.synthetic_archive import CRS, NORTH, WEST, YEARS
 from pipeline.tables import parts
 from pipeline.tables.geoparquet import as_frame, joined
 from pipeline.tables.query import query
+from tests.pipeline.measurements import measured
 
 LONG = shapely.box(WEST + 200, NORTH - 5, WEST + 4900, NORTH - 1)  # Through four chunks, beside the plots.
 
@@ -42,9 +43,8 @@ def generated(nation, out):
     for unit in plan.segment_units:
         chunk = plan.chunks[None][unit.record.name]
         if part := LONG & plan.job.grid.outline_of(chunk.core.padded(40)):
-            own = {"track": 9999, "confidence": 1, "year": YEARS[0], "state": "present"}
             sheet = next(sheet.id for sheet in plan.job.sheets if sheet.year == YEARS[0])
-            row = own | {"partial": True, "sheet_id": sheet, "geometry": roof(part).wkb}
+            row = measured("P", roof(part).wkb, track=9999, year=YEARS[0], partial=True, sheet_id=sheet)
             write_rows(
                 unit.record, pa.concat_tables([read_rows(unit.record), pa.Table.from_pylist([row], CHUNK_RESULT)])
             )

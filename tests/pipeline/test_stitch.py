@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from shapely import box
 
-from pipeline.stitch.dating import YEARS, date_buildings
+from pipeline.stitch.dating import EVENT_CONFIDENCES, YEARS, date_buildings
 from pipeline.stitch.identity import Claims, best_claims, settled_ids
 from pipeline.stitch.seams import join_seams
+from tests.pipeline.measurements import measured
 
 STATES = {"P": "present", "a": "absent", "?": "unknown"}
 
@@ -19,7 +20,8 @@ def observed(*histories):
         for number, history in enumerate(histories)
         for n, letter in enumerate(history)
     ]
-    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), confidence=1.0, reason=None, extended=False)
+    plain = {"sheet": "a", "confidence": 0.9, "certainty": 0.5, "reason": None, "extended": False, "displaced": False}
+    return pd.DataFrame(rows).assign(geometry=box(0, 0, 1, 1), **plain)
 
 
 def dates(row):
@@ -39,6 +41,16 @@ def dates(row):
 def test_only_absence_bounds_an_interval(history, expected, flags):
     row = date_buildings(observed(history)).iloc[0]
     assert (dates(row), row["flags"]) == (expected, flags)
+
+
+@pytest.mark.parametrize(
+    ("history", "fate", "confidences"),
+    [("aP", "standing", [0.45, None]), ("Pa?", "demolished", [None, 0.45]), ("P?", "unknown", [None, None])],
+)
+def test_an_event_has_a_confidence_and_a_building_a_fate(history, fate, confidences):
+    row = date_buildings(observed(history)).iloc[0]
+    assert row["fate"] == fate
+    assert [None if pd.isna(own) else round(float(own), 2) for own in row[EVENT_CONFIDENCES]] == confidences
 
 
 def test_every_history_gets_ordered_dates_that_its_editions_bear_out():
@@ -62,10 +74,8 @@ def test_buildings_on_a_sheet_that_is_not_aligned_are_flagged():
 
 
 def tracks(*shapes, partial=False):
-    rows = [{"track": n, "chunk": n, "geometry": shape} for n, shape in enumerate(shapes)]
-    return pd.DataFrame(rows).assign(
-        year=1900, state="present", score=1.0, confidence=1.0, sheet_id="a", reason=None, partial=partial
-    )
+    rows = [measured("P", shape, track=n, chunk=n) for n, shape in enumerate(shapes)]
+    return pd.DataFrame(rows).assign(year=1900, state="present", sheet_id="a", partial=partial)
 
 
 def test_a_building_seen_by_four_chunks_comes_out_once_and_its_neighbour_stays_apart():

@@ -43,11 +43,16 @@ function facts(building, open) {
       link(`Building ${building_id}`, () => open(building_id)),
       ` (${kind}, ${year})`,
     );
+  const belief = (share, what) => (share === null ? [] : [tag("div", `${words.percent(share)} ${what}`)]);
   const [lon, lat] = building.lon_lat.map((degrees) => degrees.toFixed(5));
   return tag(
     "dl",
     row("Building", `${building.building_id}`),
-    row("Confidence", `${words.percent(building.confidence)} that it is a real building`),
+    row("Confidence", [
+      ...belief(building.confidence, "that it is a real building"),
+      ...belief(building.built_confidence, "that it was built then"),
+      ...belief(building.gone_confidence, "that it went then"),
+    ]),
     row(
       "Flags",
       building.flags.map((flag) => tag("div", words.FLAGS[flag] ?? flag)),

@@ -8,8 +8,9 @@ export const span = (years, to) => [...new Set([years[0], years.at(-1)])].join(t
 export const built = ({ built_after, first_seen }) =>
   built_after ? `Built between ${built_after} and ${first_seen}` : `Already there in ${first_seen}`;
 
-export const gone = ({ last_seen, gone_by }) =>
-  gone_by ? `Gone between ${last_seen} and ${gone_by}` : `Still there in ${last_seen}`;
+const FATES = { demolished: "Demolished", merged: "Merged", split: "Split", replaced: "Replaced" };
+export const gone = ({ last_seen, gone_by, fate }) =>
+  gone_by ? `${FATES[fate] ?? "Gone"} between ${last_seen} and ${gone_by}` : `Still there in ${last_seen}`;
 
 const REASONS = {
   uncovered: "off the sheet",
@@ -22,6 +23,8 @@ const REASONS = {
   ink: "under other ink",
   redrawn: "area was redrawn",
   missed: "bare, between two sightings",
+  omitted: "the sheet leaves out such buildings",
+  unclear: "the model cannot tell",
 };
 export const reason = (name) => REASONS[name] ?? name;
 

@@ -27,7 +27,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Glimpse:
     """What the tracker made of one edition, before the detector has its say."""
 
     footprint: Footprint | None
@@ -39,20 +39,18 @@ class Sighting:
 
 
 @dataclass(eq=False)
-class Track:
+class Proposal:
     """A building. `scores` has every edition that was looked at, `footprints` those that show it."""
 
     footprints: dict[int, Footprint] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
     detected: dict[int, float] = field(default_factory=dict)  # The detector's score of each footprint.
     presence: dict[int, float] = field(default_factory=dict)  # The tracker's logit for it.
-    partial: bool = False  # It ran over the edge of its window, so other tracks may be parts of it.
-    unknown: dict[int, str] = field(default_factory=dict)  # Why an edition that does not show it proves nothing.
-    confidence: float = 0
+    partial: bool = False  # It ran over the edge of its window, so other proposals may be parts of it.
 
-    def split_off(self, editions: list[int]) -> "Track":
-        """Give up these editions to a new track. Each of the two is then absent from the other's."""
-        part = Track(scores=dict.fromkeys(self.scores, 0.0), detected=self.detected, presence=self.presence)
+    def split_off(self, editions: list[int]) -> "Proposal":
+        """Give up these editions to a new proposal. Each of the two is then absent from the other's."""
+        part = Proposal(scores=dict.fromkeys(self.scores, 0.0), detected=self.detected, presence=self.presence)
         for edition in editions:
             part.footprints[edition] = self.footprints.pop(edition)
             part.scores[edition], self.scores[edition] = self.scores[edition], 0.0
@@ -72,61 +70,61 @@ class Track:
                 missed = 0 if edition in self.footprints else missed + 1
 
 
-class TrackBook:
-    """The tracks of one region. No two of them hold the same ground in the same edition."""
+class ProposalBook:
+    """The proposals of one region. No two of them hold the same ground in the same edition."""
 
     def __init__(self, detections: list[list[Detection]]) -> None:
-        self._tracks: dict[Track, None] = {}
-        self._claims = [BoxIndex[Track]() for _ in detections]
+        self._proposals: dict[Proposal, None] = {}
+        self._claims = [BoxIndex[Proposal]() for _ in detections]
         self._detections = [BoxIndex[Detection]() for _ in detections]
         for index, found in zip(self._detections, detections, strict=True):
             for detection in found:
                 index.add(detection.box, detection)
 
     @property
-    def tracks(self) -> list[Track]:
-        return list(self._tracks)
+    def proposals(self) -> list[Proposal]:
+        return list(self._proposals)
 
-    def enter(self, seed: int, score: float, sightings: dict[int, Sighting], *, partial: bool) -> Track | None:
-        """Record a prompt of this score in edition `seed`. Returns its track, if it added ground."""
-        track = Track(partial=partial)
-        for edition, sighting in sightings.items():
-            self._weigh(track, edition, sighting, floor=score if edition == seed or partial else _UNDETECTED_SCORE)
-        if (own := track.footprints.get(seed)) is None:
+    def enter(self, seed: int, score: float, glimpses: dict[int, Glimpse], *, partial: bool) -> Proposal | None:
+        """Record a prompt of this score in edition `seed`. Returns its proposal, if it added ground."""
+        proposal = Proposal(partial=partial)
+        for edition, glimpse in glimpses.items():
+            self._weigh(proposal, edition, glimpse, floor=score if edition == seed or partial else _UNDETECTED_SCORE)
+        if (own := proposal.footprints.get(seed)) is None:
             return None
-        track.end_at_long_gaps(seed)
-        if rivals := self._rivals(track, seed):
+        proposal.end_at_long_gaps(seed)
+        if rivals := self._rivals(proposal, seed):
             parts = [rival for rival in rivals if partial or rival.partial]
             if not parts:
                 return None
             known = sum(part.footprints[seed].shared_area(own) for part in parts)
-            for part in [*parts[1:], track]:
+            for part in [*parts[1:], proposal]:
                 self._join(parts[0], part)
             return parts[0] if own.area - known > 2 * JOINT_AREA_PX else None
         self._part_merged(seed, own)
         twin = None
-        for edition in list(track.footprints):
-            for rival in self._rivals(track, edition):
+        for edition in list(proposal.footprints):
+            for rival in self._rivals(proposal, edition):
                 if seed not in rival.footprints and rival.footprints[edition].iou(own) > _SAME_SHAPE_IOU:
                     twin = twin or rival  # The tracker lost it here, and the detector found it.
-                track.footprints.pop(edition, None)
-                track.scores[edition] = min(track.scores[edition], 1 - rival.scores[edition])
+                proposal.footprints.pop(edition, None)
+                proposal.scores[edition] = min(proposal.scores[edition], 1 - rival.scores[edition])
         if twin:
-            track.footprints = {e: f for e, f in track.footprints.items() if e not in twin.footprints}
-        whole = twin or Track()
-        self._join(whole, track)
+            proposal.footprints = {e: f for e, f in proposal.footprints.items() if e not in twin.footprints}
+        whole = twin or Proposal()
+        self._join(whole, proposal)
         return whole
 
     def disputes(self, edition: int, detection: Detection) -> bool:
-        """Whether tracks hold some of the detection's ground, and none in its shape."""
-        near = [track for track in self._claims[edition].near(detection.box) if track in self._tracks]
-        held = [f for track in near if (f := track.footprints.get(edition)) and box_iou(f.box, detection.box)]
+        """Whether proposals hold some of the detection's ground, and none in its shape."""
+        near = [proposal for proposal in self._claims[edition].near(detection.box) if proposal in self._proposals]
+        held = [f for proposal in near if (f := proposal.footprints.get(edition)) and box_iou(f.box, detection.box)]
         return bool(held) and all(box_iou(footprint.box, detection.box) < _FIT_IOU for footprint in held)
 
-    def correct(self, edition: int, detection: Detection, sighting: Sighting) -> None:
-        """Put what a prompt shows in the place of what was recalled. Of several tracks there, one goes on."""
-        read = Track()
-        self._weigh(read, edition, sighting, floor=detection.score)
+    def correct(self, edition: int, detection: Detection, glimpse: Glimpse) -> None:
+        """Put what a prompt shows in the place of what was recalled. Of several proposals there, one goes on."""
+        read = Proposal()
+        self._weigh(read, edition, glimpse, floor=detection.score)
         if not (own := read.footprints.get(edition)) or box_iou(own.box, detection.box) < _SAME_SHAPE_IOU:
             return
         rivals = self._rivals(read, edition)
@@ -139,8 +137,8 @@ class TrackBook:
                 rival.scores[edition] = 0.0
             self._join(heir, read)
 
-    def _support(self, track: Track, edition: int) -> float:
-        footprint = track.footprints[edition]
+    def _support(self, proposal: Proposal, edition: int) -> float:
+        footprint = proposal.footprints[edition]
         fitting = (d for d in self.matches(edition, footprint) if box_iou(d.box, footprint.box) >= _FIT_IOU)
         return max((detection.score for detection in fitting), default=0)
 
@@ -153,35 +151,39 @@ class TrackBook:
         for edition in {seed - 1, seed + 1} & set(range(len(self._claims))):
             for other in self._claims[edition].near(own.box):
                 joint = other.footprints.get(edition)
-                if other in self._tracks and spans(joint, own) and spans(joint, other.footprints.get(seed)):
-                    self._join(Track(), other.split_off([e for e, f in other.footprints.items() if not spans(f, own)]))
+                if other in self._proposals and spans(joint, own) and spans(joint, other.footprints.get(seed)):
+                    self._join(
+                        Proposal(), other.split_off([e for e, f in other.footprints.items() if not spans(f, own)])
+                    )
 
-    def _weigh(self, track: Track, edition: int, sighting: Sighting, floor: float) -> None:
-        footprint = sighting.footprint
+    def _weigh(self, proposal: Proposal, edition: int, glimpse: Glimpse, floor: float) -> None:
+        footprint = glimpse.footprint
         detected = max([floor, *(match.score for match in self.matches(edition, footprint))])
-        track.scores[edition] = sighting.probability(detected)
-        if footprint and track.scores[edition] > 0.5:
-            track.footprints[edition], track.detected[edition] = footprint, detected
-            track.presence[edition] = sighting.presence_logit
+        proposal.scores[edition] = glimpse.probability(detected)
+        if footprint and proposal.scores[edition] > 0.5:
+            proposal.footprints[edition], proposal.detected[edition] = footprint, detected
+            proposal.presence[edition] = glimpse.presence_logit
 
     def matches(self, edition: int, footprint: Footprint | None) -> list[Detection]:
         if footprint is None:
             return []
         return [d for d in self._detections[edition].near(footprint.box) if box_iou(d.box, footprint.box) > _MATCH_IOU]
 
-    def _rivals(self, track: Track, edition: int) -> list[Track]:
-        own, rivals = track.footprints[edition], []
+    def _rivals(self, proposal: Proposal, edition: int) -> list[Proposal]:
+        own, rivals = proposal.footprints[edition], []
         for other in self._claims[edition].near(own.box):
-            if other in self._tracks and edition in other.footprints:
+            if other in self._proposals and edition in other.footprints:
                 theirs = other.footprints[edition]
                 enough = SAME_GROUND * min(own.area, theirs.area)
-                if own.shared_area(theirs) > (min(enough, JOINT_AREA_PX) if track.partial or other.partial else enough):
+                if own.shared_area(theirs) > (
+                    min(enough, JOINT_AREA_PX) if proposal.partial or other.partial else enough
+                ):
                     rivals.append(other)
         return rivals
 
-    def _join(self, whole: Track, part: Track) -> None:
-        self._tracks.pop(part, None)
-        self._tracks[whole] = None
+    def _join(self, whole: Proposal, part: Proposal) -> None:
+        self._proposals.pop(part, None)
+        self._proposals[whole] = None
         whole.partial |= part.partial
         for edition, score in part.scores.items():
             whole.scores[edition] = max(score, whole.scores.get(edition, 0))

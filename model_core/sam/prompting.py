@@ -1,7 +1,7 @@
-"""Turn every edition's detections into tracks, a batch of windows at a time."""
+"""Turn every edition's detections into proposals, a batch of windows at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from model_core.batches import batch_size
 from model_core.device import device_of, fastest_precision
-from model_core.evidence import Evidence
 from model_core.footprint import Box, Footprint, box_iou
+from model_core.frame import Frame
+from model_core.sam.likeness import slip_of_same_ink
 from model_core.sam.network import Features, Prediction, SamHeads
+from model_core.sam.proposals import Detection, Glimpse, Proposal, ProposalBook
 from model_core.sam.windows import Follower, Window, encode_windows
-from model_core.tracks import Detection, Sighting, Track, TrackBook
 
-# Sure detections start their tracks first, so that a smudge in a newer edition cannot claim a house.
+# Sure detections start their proposals first, so that a smudge in a newer edition cannot claim a house.
 _SEED_SCORES = (0.55, 0.28)
 _REREAD_SCORE = 0.45
 _CELLS_A_BATCH = {"cpu": 96 * 9, "cuda": 1024 * 9}
@@ -39,14 +40,15 @@ class _Prompt:
 
 
 @dataclass(frozen=True, eq=False)
-class Linker:
+class Prompter:
     network: SamHeads
-    evidence: Evidence
+    frames: Sequence[Frame]
+    zoom: float
     presence_bias: float
 
-    def link(self, detections: list[list[Detection]], bounds: Box) -> list[Track]:
-        """Tracks for the detections that meet `bounds`; both are in model pixels."""
-        book = TrackBook(detections)
+    def proposals(self, detections: list[list[Detection]], bounds: Box) -> list[Proposal]:
+        """Proposals for the detections that meet `bounds`; both are in model pixels."""
+        book = ProposalBook(detections)
         inside = [[d for d in found if box_iou(d.box, bounds)] for found in detections]
         newest_first = list(enumerate(inside))[::-1]
         for least in _SEED_SCORES:
@@ -59,9 +61,9 @@ class Linker:
                     prompts = [p for p in self._enter(book, seed, prompts) if box_iou(tuple(p.box), bounds)]
             for edition, found in newest_first:
                 self._reread(book, edition, [d for d in found if d.score >= _REREAD_SCORE])
-        return book.tracks
+        return book.proposals
 
-    def _reread(self, book: TrackBook, edition: int, found: list[Detection]) -> None:
+    def _reread(self, book: ProposalBook, edition: int, found: list[Detection]) -> None:
         """Memory keeps a building to its shape and its window, even where the map has joined or replaced it."""
         prompts = {_Prompt.of(d): d for d in sorted(found, key=lambda d: -d.score) if book.disputes(edition, d)}
         seen = dict(self._track(book, edition, list(prompts), []))
@@ -69,9 +71,9 @@ class Linker:
             if not _stubs(seen[prompt][edition].footprint, prompt.window):
                 book.correct(edition, detection, seen[prompt][edition])
 
-    def _enter(self, book: TrackBook, seed: int, prompts: list[_Prompt]) -> Iterator[_Prompt]:
-        """Track and record the prompts, and yield those that follow long buildings onwards."""
-        others = [edition for edition in range(len(self.evidence.frames)) if edition != seed]
+    def _enter(self, book: ProposalBook, seed: int, prompts: list[_Prompt]) -> Iterator[_Prompt]:
+        """Follow and record the prompts, and yield those that follow long buildings onwards."""
+        others = [edition for edition in range(len(self.frames)) if edition != seed]
         seen = dict(self._track(book, seed, prompts, others))
         for prompt in prompts:
             stubs = _stubs(seen[prompt][seed].footprint, prompt.window)
@@ -80,8 +82,8 @@ class Linker:
                     yield _Prompt(stub, Window.around(stub + np.array([-1, -1, 1, 1]) * 25), prompt.score, True)
 
     def _track(
-        self, book: TrackBook, seed: int, prompts: list[_Prompt], others: list[int]
-    ) -> Iterator[tuple[_Prompt, dict[int, Sighting]]]:
+        self, book: ProposalBook, seed: int, prompts: list[_Prompt], others: list[int]
+    ) -> Iterator[tuple[_Prompt, dict[int, Glimpse]]]:
         """Look for each prompt in those of the `others` that cover it."""
         alike: dict[int, list[_Prompt]] = defaultdict(list)
         for prompt in prompts:
@@ -91,24 +93,24 @@ class Linker:
             for start in range(0, len(group), size):
                 batch = group[start : start + size]
                 with torch.inference_mode(), fastest_precision(device_of(self.network)):
-                    sightings = self._track_batch(book, batch, seed, others, size)
-                yield from zip(batch, sightings, strict=True)
+                    glimpses = self._track_batch(book, batch, seed, others, size)
+                yield from zip(batch, glimpses, strict=True)
 
     def _track_batch(
-        self, book: TrackBook, batch: list[_Prompt], seed: int, others: list[int], size: int
-    ) -> list[dict[int, Sighting]]:
+        self, book: ProposalBook, batch: list[_Prompt], seed: int, others: list[int], size: int
+    ) -> list[dict[int, Glimpse]]:
         boxes = torch.from_numpy(np.stack([prompt.window.fractions(prompt.box) for prompt in batch]))
-        sightings: list[dict[int, Sighting]] = [{} for _ in batch]
+        glimpses: list[dict[int, Glimpse]] = [{} for _ in batch]
 
         def encoded(looks: list[tuple[int, int]]) -> Features:
-            frames = [self.evidence.frames[edition] for _, edition in looks]
-            return encode_windows(self.network, frames, [batch[n].window for n, _ in looks], self.evidence.zoom)
+            frames = [self.frames[edition] for _, edition in looks]
+            return encode_windows(self.network, frames, [batch[n].window for n, _ in looks], self.zoom)
 
         def note(looks: list[tuple[int, int]], seen: Prediction) -> None:
             for (n, edition), mask, logit in zip(looks, seen.masks.cpu().numpy(), seen.presence.tolist(), strict=True):
                 footprint = Footprint.largest_in(mask, *batch[n].window.xy)
                 is_endless = edition == seed and self._runs_on_in_doubt(footprint, logit, batch[n].window)
-                sightings[n][edition] = Sighting(None if is_endless else footprint, logit)
+                glimpses[n][edition] = Glimpse(None if is_endless else footprint, logit)
 
         prompted = [(n, seed) for n in range(len(batch))]
         follower = Follower(self.network, encoded(prompted), boxes.to(device_of(self.network)), self.presence_bias)
@@ -116,15 +118,15 @@ class Linker:
         wanted = []
         for n, prompt in enumerate(batch):
             # What the tracker turns down in the prompted edition costs nothing more.
-            for edition in others if sightings[n][seed].probability(prompt.score) > 0.5 else ():
-                if carried := self._unchanged(book, prompt, sightings[n][seed], seed, edition):
-                    sightings[n][edition] = carried
-                elif self.evidence.frames[edition].share_of(tuple(prompt.box / self.evidence.zoom)):
+            for edition in others if glimpses[n][seed].probability(prompt.score) > 0.5 else ():
+                if carried := self._unchanged(book, prompt, glimpses[n][seed], seed, edition):
+                    glimpses[n][edition] = carried
+                elif self.frames[edition].share_of(tuple(prompt.box / self.zoom)):
                     wanted.append((n, edition))
         for start in range(0, len(wanted), size):
             looks = wanted[start : start + size]
             note(looks, follower.recall(encoded(looks), [n for n, _ in looks]))
-        return sightings
+        return glimpses
 
     def _runs_on_in_doubt(self, footprint: Footprint | None, presence_logit: float, window: Window) -> bool:
         """So do freeways and tint, which would be followed across the sheet and swallow the houses on their way."""
@@ -133,13 +135,13 @@ class Linker:
         ink_logit = float(footprint.logits[footprint.mask].mean())
         return presence_logit - self.presence_bias < _SURE_LOGIT or ink_logit < _SURE_INK_LOGIT
 
-    def _unchanged(self, book: TrackBook, prompt: _Prompt, seen: Sighting, seed: int, edition: int) -> Sighting | None:
-        """The prompted sighting again, if the edition has a sure detection of the same box, on the same ink."""
+    def _unchanged(self, book: ProposalBook, prompt: _Prompt, seen: Glimpse, seed: int, edition: int) -> Glimpse | None:
+        """The prompted glimpse again, if the edition has a sure detection of the same box, on the same ink."""
         same = (d for d in book.matches(edition, seen.footprint) if box_iou(d.box, tuple(prompt.box)) > _SAME_BOX_IOU)
         if not seen.footprint or not any(detection.score >= _SEED_SCORES[0] for detection in same):
             return None
-        likeness = self.evidence.likeness(seen.footprint, seed, edition)
-        return replace(seen, footprint=seen.footprint.moved(*likeness.slip_xy)) if likeness.is_same else None
+        slip = slip_of_same_ink(seen.footprint, self.frames[seed], self.frames[edition], self.zoom)
+        return slip and replace(seen, footprint=seen.footprint.moved(*slip))
 
 
 def _stubs(footprint: Footprint | None, window: Window) -> list[NDArray[np.float64]]:
