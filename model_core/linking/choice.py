@@ -16,7 +16,7 @@ from model_core.measurements import ABSENT, CHANGED, shown, weighted
 WEIGHTS = {"asked": -0.08, "linker": 0.64, "score": 0.46, "unasked": 0.59, "sightings": 0.39, "denied": -2.55}
 LEAST_CONFIDENCE = 0.5
 _MOST_SIGHTINGS = 4  # Clutter is reprinted too, so more prove little.
-_SUCCESSOR, _NO_SUCCESSOR = 2.0, 0.02  # So many times as likely a change is with another building there, and without.
+_NO_SUCCESSOR = 0.02  # So many times as likely a change is where no other building was found on the site.
 _TAKEN = 0.5  # The share of a footprint that others must hold for it to go.
 
 
@@ -62,8 +62,8 @@ def _check_changes(track: Track, held: Mapping[int, BoxIndex[Footprint]]) -> Non
         if (findings := track.findings[edition])[CHANGED] > _NO_SUCCESSOR:
             site = track.bank(edition, 1)[0].instance.footprint
             others = [own for own in held[edition].near(site.box) if own is not track.footprints.get(edition)]
-            has_successor = any(map(site.shared_area, others))
-            track.findings[edition] = weighted(findings, [CHANGED], _SUCCESSOR if has_successor else _NO_SUCCESSOR)
+            if not any(map(site.shared_area, others)):
+                track.findings[edition] = weighted(findings, [CHANGED], _NO_SUCCESSOR)
         if shown(track.findings[edition]) < OUTLINED:
             track.footprints.pop(edition, None)
 
