@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from model_core.measurements import HIDDEN, Findings, denied, shown
 
@@ -16,6 +17,8 @@ _FIRST = np.array([0.5, 0.5, 0])
 # From one edition to the next. What stands where a building has gone is another building.
 _STEPS = np.array([[0.8, 0.2, 0], [0, 0.88, 0.12], [0, 0.006, 0.994]])
 _DENIED_SHARE = 0.35  # Of the linker's lessons. Its probabilities are divided by this to give likelihoods.
+# The log odds that a measurement needs to end a building by itself.
+DOUBT_OF_AN_END = float(logit(_DENIED_SHARE) - logit(_STEPS[_STANDING, _GONE]))
 LEAST_OMISSION = 0.004  # No map shows everything.
 # To bound a date, an edition must be so many times likelier without the building, and leave out no more than this.
 _TELLING, _MOST_OMISSION = 2, 0.15

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from model_core.decoding import DOUBT_OF_AN_END
 from model_core.footprint import Footprint
 from model_core.linking.windows import Question, Reading, Sighting
 from model_core.measurements import CHANGED, RESIZED, SAME, Findings, shown
@@ -90,7 +91,9 @@ class Verdicts:
         for group, questions in members.items():
             if group not in self._changed:
                 own = traits(group, [answers[question] for question in questions])
-                self._changed[group] = float(expit(sum(WEIGHTS[name] * own[name] for name in WEIGHTS)))
+                log_odds = sum(WEIGHTS[name] * own[name] for name in WEIGHTS)
+                # The fit knows how rare a change is, and the decoder must not count that against it again.
+                self._changed[group] = float(expit(log_odds + DOUBT_OF_AN_END * (log_odds > 0)))
             for question in questions:
                 findings, changed = answers[question].copy(), self._changed[group]
                 built_on = shown(findings) + findings[CHANGED]
